@@ -1,0 +1,3 @@
+//! Leader election with leases and fencing tokens, through a Tenure broker.
+
+pub mod proto;

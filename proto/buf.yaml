@@ -1,0 +1,7 @@
+version: v2
+lint:
+  use:
+    - STANDARD
+  except:
+    # The service is `tenure.v1.Leadership`.
+    - SERVICE_SUFFIX
