@@ -1,0 +1,45 @@
+import pytest
+
+from lab import LANGUAGES, Lab
+from lab.driver import build
+
+
+@pytest.fixture
+def lab():
+    with Lab() as lab:
+        yield lab
+
+
+@pytest.fixture(scope="session")
+def shared_zookeeper():
+    """One server for all of this worker's tests that leave it undisturbed."""
+    with Lab() as lab:
+        yield lab.zookeeper()
+
+
+@pytest.fixture
+def store(shared_zookeeper):
+    """An empty ZooKeeper store."""
+    return shared_zookeeper.store.isolated()
+
+
+@pytest.fixture(params=["embedded", "zookeeper"])
+def any_store(request):
+    """Runs a test on both stores: None means the embedded one."""
+    return request.getfixturevalue("store") if request.param == "zookeeper" else None
+
+
+@pytest.fixture(params=LANGUAGES)
+def language(request):
+    """Runs a test for each client."""
+    build(request.param)
+    return request.param
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    """Adds the output of a failed test's processes to its report."""
+    report = yield
+    if report.failed and (lab := (getattr(item, "funcargs", None) or {}).get("lab")):
+        report.sections += [(process.name, process.report()) for process in lab.processes[-20:]]
+    return report

@@ -1,0 +1,56 @@
+"""`tenure serve`."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from lab.api import Api
+from lab.paths import TENURE
+from lab.ports import free_port
+from lab.process import Process
+from lab.waiting import until
+from lab.zookeeper import Store
+
+
+class Broker:
+    """One broker. It keeps its port, socket and data over restarts; `process` is its latest run."""
+
+    process: Process
+
+    def __init__(
+        self, spawn: Callable[[list[str]], Process], folder: Path, store: Store | None, flags: list[str], socket: bool
+    ) -> None:
+        self.port = free_port()
+        self.address = f"127.0.0.1:{self.port}"
+        self.socket_address = f"unix:{folder}/socket"
+        self.data_dir = folder / "data"
+        self.api = Api(self.address)
+        self.argv = [str(TENURE), "serve", f"--listen={self.address}", *flags]
+        self.argv += store.flags() if store else [f"--data-dir={self.data_dir}"]
+        self.argv += [f"--socket={folder}/socket"] if socket else []
+        self._spawn = spawn
+
+    def start(self, wait: bool = True) -> None:
+        self.process = self._spawn(self.argv)
+        if wait:
+            self.wait_for_health("SERVING")
+
+    def wait_for_health(self, status: str) -> None:
+        until(lambda: self.api.health() == status or not self.process.running, f"{self.process.name} to be {status}")
+        assert self.process.running, self.process.report()
+
+    def stop(self) -> int:
+        """Sends SIGTERM and returns the exit status."""
+        return self.process.stop()
+
+    def kill(self) -> int:
+        return self.process.kill()
+
+    def freeze(self) -> int:
+        return self.process.freeze()
+
+    def thaw(self) -> int:
+        return self.process.thaw()
+
+    def restart(self, wait: bool = True) -> None:
+        self.kill()
+        self.start(wait)
