@@ -1,0 +1,240 @@
+//! What goes into a [`Broker`](crate::Broker) from clients, and what comes out for them.
+
+use std::time::Duration;
+
+use crate::{
+    Refusal,
+    names::{GroupName, Handle},
+};
+
+/// Names one `Session` stream. The caller never reuses one.
+pub type SessionId = u64;
+/// Names one query. The caller never reuses one.
+pub type QueryId = u64;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Input {
+    Open {
+        session: SessionId,
+        lease: Option<Duration>,
+        attempt: u32,
+        tied: bool,
+    },
+    Command(SessionId, Command),
+    /// The client sends no more, but still listens.
+    HalfClosed(SessionId),
+    /// The stream is gone. That proves nothing about the client.
+    Disconnected(SessionId),
+    /// The client broke the protocol.
+    Abort(SessionId, Refusal),
+    /// The process that the session is tied to has exited.
+    ProcessExited(SessionId),
+    Query(QueryId, Query),
+    /// Ends a subscription that an [`Answer::Observing`] began.
+    Unobserve(GroupName),
+    /// Sends all clients to other brokers.
+    Drain,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Command {
+    /// A join, or with a standing, a resume. One that failed validation is refused in its turn.
+    Join {
+        number: u64,
+        join: Result<Join, Refusal>,
+        standing: Option<Standing>,
+    },
+    Leave {
+        number: u64,
+    },
+    Publish {
+        number: u64,
+        value: String,
+    },
+    Renew {
+        stamp: u64,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Join {
+    pub group: GroupName,
+    pub id: String,
+    pub handle: Handle,
+    pub priority: i32,
+    pub preempt: bool,
+    pub value: String,
+    pub spread: Option<Spread>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Spread {
+    pub set: GroupName,
+    pub shards: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Standing {
+    Waiting,
+    Leading,
+    Ended,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Query {
+    Observe(GroupName),
+    Leader(GroupName),
+    CheckToken(GroupName, u64),
+    List(Listing),
+    /// `to` is an id or a handle.
+    Transfer {
+        group: GroupName,
+        to: Option<String>,
+        timeout: Duration,
+    },
+    Evict {
+        group: GroupName,
+        candidate: String,
+        timeout: Duration,
+    },
+}
+
+/// Selects a page of groups.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listing {
+    /// A name must start with one of these.
+    pub prefixes: Vec<String>,
+    pub contains: String,
+    pub after: String,
+    pub size: usize,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// The present state. [`Notice::View`] brings the changes until [`Input::Unobserve`].
+    Observing(GroupName, View),
+    /// The leader, then the others as they are due to lead.
+    Queue(Vec<Participant>),
+    TokenIsCurrent(bool),
+    Page {
+        groups: Vec<Summary>,
+        continues_after: Option<GroupName>,
+    },
+    Transferred(Option<Participant>),
+    Evicted,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Participant {
+    pub id: String,
+    /// A foreign participant has none.
+    pub handle: Option<Handle>,
+    pub token: u64,
+    pub priority: i32,
+    pub value: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Summary {
+    pub name: GroupName,
+    pub leader: Participant,
+    pub candidates: usize,
+    /// For how long this broker has seen the leader at the head.
+    pub led_for: Duration,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum View {
+    Led(Participant),
+    Vacant,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Resigned,
+    Expired,
+    Removed,
+    Transferred,
+    Evicted,
+    Preempted,
+    Rebalanced,
+    Refused,
+}
+
+/// News of one candidacy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum News {
+    Waiting,
+    Elected { token: u64 },
+    Stop(Reason),
+    Lost(Reason),
+    Refused(Refusal),
+}
+
+/// A message for one stream.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reply {
+    Opened {
+        cluster_id: String,
+        lease: Duration,
+        tied: bool,
+    },
+    News {
+        number: u64,
+        news: News,
+    },
+    Renewed {
+        stamp: u64,
+        valid_for: Duration,
+    },
+    /// The last one.
+    Closed(Result<(), Refusal>),
+}
+
+/// What happened to a term that this broker serves.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TermChange {
+    /// With the time since the previous term on this broker began to end, and why it did, if there was one.
+    Elected {
+        handover: Option<(Reason, Duration)>,
+    },
+    /// It came from an earlier stream.
+    Adopted,
+    /// It went on to a later stream.
+    Moved,
+    Ended(Reason),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TermRecord {
+    pub group: GroupName,
+    pub id: String,
+    pub token: u64,
+    pub change: TermChange,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Notice {
+    Session(SessionId, Reply),
+    /// The broker has forgotten the session.
+    SessionGone(SessionId),
+    Answer(QueryId, Result<Answer, Refusal>),
+    View(GroupName, View),
+    Term(TermRecord),
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Resigned => "resigned",
+            Self::Expired => "expired",
+            Self::Removed => "removed",
+            Self::Transferred => "transferred",
+            Self::Evicted => "evicted",
+            Self::Preempted => "preempted",
+            Self::Rebalanced => "rebalanced",
+            Self::Refused => "refused",
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! A candidacy's phases: how it begins, what its client is told, and how it ends.
+
+use super::{
+    Broker, Timer,
+    candidacy::{Candidacy, Io, Key, Phase},
+    owners::Charge,
+};
+use crate::{
+    Code, Refusal,
+    api::{Join, News, Notice, Reason, Reply, Standing, TermChange, TermRecord},
+    limits,
+};
+
+impl Broker {
+    pub(super) fn tell(&mut self, key: Key, news: News) {
+        if let News::Refused(refusal) = &news {
+            self.session_mut(key.session).last_refusal = Some(refusal.clone());
+        }
+        self.reply(key.session, Reply::News { number: key.number, news });
+    }
+
+    pub(super) fn join(&mut self, key: Key, join: Result<Join, Refusal>, standing: Option<Standing>) {
+        let join = match join.and_then(|join| self.admit(key, &join, standing).map(|()| join)) {
+            Ok(join) => join,
+            Err(refusal) => return self.tell(key, News::Refused(refusal)),
+        };
+        let group = self.acquire(&join.group);
+        self.group_mut(&group).joined += 1;
+        let seat = join.spread.map(|spread| self.enrol(key, &group, spread));
+        let session = self.session_mut(key.session);
+        session.candidacies += 1;
+        // A resume must see the latest state, and a shared group has no mirror until it has been listed.
+        let must_sync = standing.is_some() || group.is_shared();
+        let candidacy = Candidacy {
+            group,
+            id: join.id.into(),
+            handle: join.handle,
+            attempt: session.attempt,
+            priority: join.priority,
+            preempt: join.preempt,
+            seat,
+            value: join.value.into(),
+            value_version: 0,
+            published: None,
+            phase: Phase::Joining,
+            io: Io::Idle,
+            place: None,
+            token: None,
+            unsure: false,
+            inherits: standing.is_some(),
+            node_charge: Charge::default(),
+            note_charge: Charge::default(),
+        };
+        self.claims.insert((candidacy.handle, candidacy.attempt), key);
+        self.candidacies.insert(key, Box::new(candidacy));
+        match standing {
+            None => {}
+            Some(Standing::Ended) => {
+                self.set_phase(key, Phase::Removing { stopped: true, owed: Some(Reason::Resigned) })
+            }
+            Some(standing) => self.set_phase(key, Phase::Resuming { leading: standing == Standing::Leading }),
+        }
+        if must_sync { self.resync(key) } else { self.advance(key) }
+    }
+
+    fn admit(&self, key: Key, join: &Join, standing: Option<Standing>) -> Result<(), Refusal> {
+        self.settings.shares.style(&join.group)?;
+        let session = &self.sessions[&key.session];
+        if self.claims.contains_key(&(join.handle, session.attempt)) {
+            return Err(Code::AlreadyExists.because("this secret is in use with the same attempt number"));
+        }
+        let full = |what, limit| Err(Code::ResourceExhausted.because(format!("{what} may hold {limit} candidacies")));
+        if session.candidacies >= limits::CANDIDACIES_PER_SESSION {
+            return full("a session", limits::CANDIDACIES_PER_SESSION);
+        }
+        // Resumes get headroom: refusing one ends a term, and on one broker a move counts twice for a moment.
+        if self.candidacies.len()
+            >= self.settings.max_candidacies.saturating_mul(if standing.is_some() { 2 } else { 1 })
+        {
+            return full("this broker", self.settings.max_candidacies);
+        }
+        let joined = self.groups.get(&join.group).map_or(0, |group| group.queue.len().max(group.joined as usize));
+        if standing.is_none() && joined >= limits::CANDIDACIES_PER_GROUP {
+            return full("a group", limits::CANDIDACIES_PER_GROUP);
+        }
+        Ok(())
+    }
+
+    /// The one place where a phase changes, so that all that depends on phases follows.
+    pub(super) fn set_phase(&mut self, key: Key, phase: Phase) {
+        let candidacy = self.candidacy_mut(key);
+        let was = std::mem::replace(&mut candidacy.phase, phase);
+        let group = candidacy.group.clone();
+        if matches!(phase, Phase::Resuming { .. }) {
+            self.session_mut(key.session).resuming += 1;
+        }
+        if matches!(was, Phase::Resuming { .. }) {
+            self.session_mut(key.session).resuming -= 1;
+            self.renewing.insert(key.session);
+        }
+        if (was == Phase::Leading) != (phase == Phase::Leading) {
+            self.count_seat(key, phase == Phase::Leading);
+        }
+        self.dirty.insert(group);
+    }
+
+    pub(super) fn record(&mut self, key: Key, change: TermChange) {
+        let candidacy = &self.candidacies[&key];
+        let (_, token) = candidacy.token.expect("a term has a token");
+        let (group, id) = (candidacy.group.clone(), candidacy.id.to_string());
+        if let TermChange::Ended(reason) = change {
+            let now = self.now;
+            self.group_mut(&group).vacated.get_or_insert((reason, now));
+        }
+        self.notices.push(Notice::Term(TermRecord { group, id, token, change }));
+    }
+
+    /// Starts the term, or confirms one that an earlier stream started.
+    pub(super) fn lead(&mut self, key: Key, change: TermChange) {
+        self.set_phase(key, Phase::Leading);
+        let (_, token) = self.candidacies[&key].token.expect("a placed candidacy has a token");
+        self.tell(key, News::Elected { token });
+        self.record(key, change);
+    }
+
+    /// Moves to a phase in which the candidacy is over.
+    fn conclude(&mut self, key: Key, reason: Reason, phase: Phase) {
+        if self.candidacies[&key].phase.holds_term() {
+            self.record(key, TermChange::Ended(reason));
+        }
+        self.set_phase(key, phase);
+    }
+
+    pub(super) fn leave(&mut self, key: Key) {
+        let Some(candidacy) = self.candidacies.get(&key) else { return };
+        let (reason, owed) = match candidacy.phase {
+            Phase::Removing { .. } => return,
+            Phase::Dismissed { .. } => (Reason::Resigned, false),
+            Phase::Stopping { reason, .. } => (reason, true),
+            _ => (Reason::Resigned, true),
+        };
+        self.conclude(key, reason, Phase::Removing { stopped: true, owed: owed.then_some(reason) });
+        self.advance(key);
+    }
+
+    pub(super) fn publish(&mut self, key: Key, value: String) {
+        if let Some(candidacy) = self.candidacies.get_mut(&key).filter(|candidacy| *candidacy.value != *value) {
+            candidacy.value = value.into();
+            candidacy.value_version = candidacy.value_version.wrapping_add(1);
+            self.advance(key);
+        }
+    }
+
+    /// The session's promise has run out, or its process is `dead`.
+    pub(super) fn expire(&mut self, key: Key, dead: bool) {
+        let (stopped, owed) = match self.candidacies[&key].phase {
+            Phase::Removing { stopped, owed } => (stopped, owed),
+            Phase::Dismissed { .. } => (false, None),
+            _ => (false, Some(Reason::Expired)),
+        };
+        if let Some(reason) = owed {
+            self.tell(key, News::Lost(reason));
+        }
+        self.conclude(key, Reason::Expired, Phase::Removing { stopped: stopped || dead, owed: None });
+        self.advance(key);
+    }
+
+    pub(super) fn ask_to_stop(&mut self, key: Key, reason: Reason) {
+        let (now, until) = (self.now, self.now + self.settings.stop_grace);
+        self.set_phase(key, Phase::Stopping { reason, until });
+        self.timers.insert((until, Timer::Candidacy(key)));
+        self.tell(key, News::Stop(reason));
+        let group = self.candidacies[&key].group.clone();
+        self.group_mut(&group).vacated = Some((reason, now));
+    }
+
+    /// Tells the client that it is over, and keeps the node until the client must have stopped.
+    pub(super) fn dismiss(&mut self, key: Key, news: News) {
+        if self.candidacies[&key].phase.is_over() {
+            return;
+        }
+        // A client that applies a later renewal has applied this news first.
+        let until = self.sessions[&key.session].promise;
+        let reason = if let News::Lost(reason) = news { reason } else { Reason::Refused };
+        self.conclude(key, reason, Phase::Dismissed { until });
+        self.timers.insert((until, Timer::Candidacy(key)));
+        self.tell(key, news);
+    }
+
+    /// Ends a candidacy that has no node, so there is nothing to wait for.
+    pub(super) fn drop_unplaced(&mut self, key: Key, news: News) {
+        if !self.candidacies[&key].phase.is_over() {
+            self.tell(key, news);
+        }
+        let candidacy = &self.candidacies[&key];
+        let twin = |place| self.groups[&candidacy.group].queue.at(place).any(|node| node.is_of(candidacy.handle));
+        if candidacy.phase.holds_term() {
+            let moved = candidacy.place.is_some_and(twin);
+            self.record(key, if moved { TermChange::Moved } else { TermChange::Ended(Reason::Removed) });
+        }
+        self.set_phase(key, Phase::Removing { stopped: false, owed: None });
+        self.advance(key);
+    }
+
+    pub(super) fn check_deadline(&mut self, key: Key) {
+        match self.candidacies.get(&key).map(|candidacy| candidacy.phase) {
+            Some(Phase::Stopping { reason, until }) if until <= self.now => self.dismiss(key, News::Lost(reason)),
+            Some(Phase::Dismissed { until }) if until <= self.now => {
+                self.set_phase(key, Phase::Removing { stopped: false, owed: None });
+                self.advance(key);
+            }
+            _ => {}
+        }
+    }
+
+    /// Forgets a candidacy whose nodes are gone.
+    pub(super) fn finish(&mut self, key: Key) {
+        let mut candidacy = self.candidacies.remove(&key).expect("the candidacy exists");
+        if let Phase::Removing { owed: Some(reason), .. } = candidacy.phase {
+            self.tell(key, News::Lost(reason));
+        }
+        self.claims.remove(&(candidacy.handle, candidacy.attempt));
+        self.owners.refund(&mut candidacy.node_charge);
+        self.owners.refund(&mut candidacy.note_charge);
+        if let Some(seat) = &candidacy.seat {
+            self.unenrol(key, seat);
+        }
+        self.group_mut(&candidacy.group).joined -= 1;
+        self.release(&candidacy.group);
+        self.session_mut(key.session).candidacies -= 1;
+        self.forget_if_done(key.session);
+    }
+}

@@ -1,0 +1,24 @@
+//! What a broker accepts, and its fixed timings.
+
+use std::time::Duration;
+
+pub const GROUP_BYTES: usize = 255;
+pub const ID_BYTES: usize = 255;
+pub const VALUE_BYTES: usize = 1024;
+pub const SECRET_BYTES: std::ops::RangeInclusive<usize> = 16..=64;
+pub const SHARDS: u32 = 100_000;
+pub const ENTRIES_PER_MESSAGE: usize = 1000;
+
+pub const CANDIDACIES_PER_GROUP: usize = 16_384;
+pub const CANDIDACIES_PER_SESSION: usize = 200_000;
+pub const OPEN_QUERIES: usize = 20_000;
+pub const OPEN_STEERINGS: usize = 128;
+
+pub const DEFAULT_PAGE: usize = 100;
+pub const LARGEST_PAGE: usize = 1000;
+
+pub const LEAST_LEASE: Duration = Duration::from_millis(250);
+pub const DEFAULT_LEASE: Duration = Duration::from_secs(5);
+pub const LOOKUP_TIMEOUT: Duration = Duration::from_secs(4);
+pub const DEFAULT_STEERING_TIMEOUT: Duration = Duration::from_secs(30);
+pub const LONGEST_STEERING_TIMEOUT: Duration = Duration::from_secs(300);

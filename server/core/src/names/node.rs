@@ -1,0 +1,203 @@
+use std::{cmp::Reverse, fmt, fmt::Write, str::FromStr};
+
+use sha2::{Digest, Sha256};
+
+use super::{Style, VERSION};
+
+/// A candidacy's public name: a hash of its secret, so that only its client can claim it.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Handle([u8; 12]);
+
+impl Handle {
+    pub fn of_secret(secret: &[u8]) -> Self {
+        let digest = Sha256::digest(secret);
+        Self(std::array::from_fn(|i| digest[i]))
+    }
+}
+
+impl fmt::Display for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&hex::encode(self.0))
+    }
+}
+
+impl fmt::Debug for Handle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl FromStr for Handle {
+    type Err = hex::FromHexError;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        hex::FromHex::from_hex(text).map(Self)
+    }
+}
+
+/// A place in a queue. ZooKeeper's counter is signed; read as unsigned, what follows its overflow sorts last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Sequence(pub u32);
+
+impl Sequence {
+    /// At its limit the counter repeats or turns negative, so such a number orders nothing and never elects.
+    pub fn has_overflowed(self) -> bool {
+        self.0 >= i32::MAX.cast_unsigned()
+    }
+
+    pub fn parse(digits: &str) -> Option<Self> {
+        let sequence = Self(digits.parse::<i32>().ok()?.cast_unsigned());
+        (sequence.to_string() == digits).then_some(sequence)
+    }
+}
+
+impl fmt::Display for Sequence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:010}", self.0.cast_signed())
+    }
+}
+
+/// Where a node's token comes from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    /// Its `czxid` plus this offset.
+    Created { offset: u64 },
+    /// The node that it replaced.
+    Adopted { token: u64 },
+}
+
+/// All that a broker needs to know of a rival. It is in the node's name, so a watch event carries it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Claim {
+    pub handle: Handle,
+    pub attempt: u32,
+    pub priority: i32,
+    pub preempt: bool,
+    pub spread: bool,
+    /// Its first place, once it has stepped aside.
+    pub joined_at: Option<Sequence>,
+    pub origin: Origin,
+}
+
+impl Claim {
+    /// The node's name up to its sequence number.
+    pub fn prefix(&self, style: Style) -> String {
+        format!("{self}.{}", style.marker())
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let mut fields = text.strip_prefix(VERSION)?.strip_prefix('.')?.split('.');
+        let mut claim = Self {
+            handle: fields.next()?.parse().ok()?,
+            attempt: fields.next()?.parse().ok()?,
+            priority: 0,
+            preempt: false,
+            spread: false,
+            joined_at: None,
+            origin: Origin::Created { offset: 0 },
+        };
+        for field in fields {
+            match field.split_at_checked(1)? {
+                ("p", priority) => claim.priority = priority.parse().ok()?,
+                ("x", "") => claim.preempt = true,
+                ("s", "") => claim.spread = true,
+                ("j", place) => claim.joined_at = Some(Sequence(place.parse().ok()?)),
+                ("o", offset) => claim.origin = Origin::Created { offset: offset.parse().ok()? },
+                ("t", token) => claim.origin = Origin::Adopted { token: token.parse().ok()? },
+                _ => return None,
+            }
+        }
+        // Nodes are addressed by writing their names out again, so only the one spelling counts.
+        (claim.to_string() == text).then_some(claim)
+    }
+}
+
+impl fmt::Display for Claim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{VERSION}.{}.{}", self.handle, self.attempt)?;
+        if self.priority != 0 {
+            write!(f, ".p{}", self.priority)?;
+        }
+        if self.preempt {
+            f.write_str(".x")?;
+        }
+        if self.spread {
+            f.write_str(".s")?;
+        }
+        if let Some(Sequence(place)) = self.joined_at {
+            write!(f, ".j{place}")?;
+        }
+        match self.origin {
+            Origin::Created { offset: 0 } => Ok(()),
+            Origin::Created { offset } => write!(f, ".o{offset}"),
+            Origin::Adopted { token } => write!(f, ".t{token}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Who {
+    Tenure(Claim),
+    /// Curator, kazoo or an unknown format, by its whole name.
+    Foreign(Box<str>),
+}
+
+/// The lower rank is due to lead first.
+pub type Rank = (Reverse<i32>, Sequence);
+
+/// A participant in a queue.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Node {
+    pub sequence: Sequence,
+    pub who: Who,
+}
+
+impl Node {
+    /// Returns `None` for a name that has no place in a queue of this style.
+    pub fn parse(name: &str, style: Style) -> Option<Self> {
+        let (front, digits) = name.rsplit_once(style.marker())?;
+        let claim = front.strip_suffix('.').and_then(Claim::parse);
+        Some(Self {
+            sequence: Sequence::parse(digits)?,
+            who: claim.map_or_else(|| Who::Foreign(name.into()), Who::Tenure),
+        })
+    }
+
+    /// Parses a child of one of Tenure's own groups, where whatever ends in a sequence number is a rival.
+    pub fn parse_own(name: &str) -> Option<Self> {
+        Self::parse(name, Style::Latch).or_else(|| {
+            let sequence = Sequence::parse(name.get(name.len().checked_sub(10)?..)?)?;
+            Some(Self { sequence, who: Who::Foreign(name.into()) })
+        })
+    }
+
+    pub fn name(&self, style: Style) -> String {
+        match &self.who {
+            Who::Tenure(claim) => {
+                let mut name = claim.prefix(style);
+                write!(name, "{}", self.sequence).expect("a string grows");
+                name
+            }
+            Who::Foreign(name) => name.to_string(),
+        }
+    }
+
+    pub fn claim(&self) -> Option<&Claim> {
+        match &self.who {
+            Who::Tenure(claim) => Some(claim),
+            Who::Foreign(_) => None,
+        }
+    }
+
+    pub fn is_of(&self, handle: Handle) -> bool {
+        self.claim().is_some_and(|claim| claim.handle == handle)
+    }
+
+    pub fn priority(&self) -> i32 {
+        self.claim().map_or(0, |claim| claim.priority)
+    }
+
+    pub fn rank(&self) -> Rank {
+        (Reverse(self.priority()), self.claim().and_then(|claim| claim.joined_at).unwrap_or(self.sequence))
+    }
+}

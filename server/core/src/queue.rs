@@ -1,0 +1,95 @@
+//! The mirror of one group's nodes.
+
+use std::{
+    cmp::Reverse,
+    collections::{BTreeSet, VecDeque},
+};
+
+use crate::names::{Handle, Node, Rank, Sequence};
+
+#[derive(Debug, Default)]
+pub struct Queue {
+    /// By sequence number. Where an adoption shows two nodes in one place, the newer is first.
+    nodes: VecDeque<Node>,
+    /// Empty while every node's rank follows from its place, which is the usual case.
+    ranks: BTreeSet<(Rank, Sequence)>,
+}
+
+fn order(node: &Node) -> (Sequence, Reverse<u32>) {
+    (node.sequence, Reverse(node.claim().map_or(0, |claim| claim.attempt)))
+}
+
+impl Queue {
+    pub fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.nodes.is_empty()
+    }
+
+    pub fn insert(&mut self, node: Node) {
+        if self.at(node.sequence).any(|known| *known == node) {
+            return;
+        }
+        if self.ranks.is_empty() && node.rank() != (Reverse(0), node.sequence) {
+            self.ranks = self.nodes.iter().chain([&node]).map(|node| (node.rank(), node.sequence)).collect();
+        } else if !self.ranks.is_empty() {
+            self.ranks.insert((node.rank(), node.sequence));
+        }
+        // Most queues are short and there may be very many, so they start without spare room.
+        if self.nodes.len() < 4 {
+            self.nodes.reserve_exact(1);
+        }
+        let index = self.nodes.partition_point(|known| order(known) < order(&node));
+        self.nodes.insert(index, node);
+    }
+
+    pub fn remove(&mut self, node: &Node) {
+        let Some(offset) = self.at(node.sequence).position(|known| known == node) else { return };
+        self.nodes.remove(self.start_of(node.sequence) + offset);
+        if !self.at(node.sequence).any(|twin| twin.rank() == node.rank()) {
+            self.ranks.remove(&(node.rank(), node.sequence));
+        }
+    }
+
+    pub fn all(&self) -> impl DoubleEndedIterator<Item = &Node> {
+        self.nodes.iter()
+    }
+
+    /// The nodes that can lead, in the order of their places.
+    pub fn in_line(&self) -> impl Iterator<Item = &Node> {
+        self.nodes.iter().take_while(|node| !node.sequence.has_overflowed())
+    }
+
+    /// The nodes that can lead, in the order in which they are due to.
+    pub fn by_rank(&self) -> impl Iterator<Item = &Node> {
+        let ranked = self.ranks.iter().filter(|(_, sequence)| !sequence.has_overflowed());
+        let plain = self.ranks.is_empty().then(|| self.in_line());
+        ranked.filter_map(|(_, sequence)| self.at(*sequence).next()).chain(plain.into_iter().flatten())
+    }
+
+    pub fn at(&self, sequence: Sequence) -> impl Iterator<Item = &Node> {
+        self.nodes.range(self.start_of(sequence)..).take_while(move |node| node.sequence == sequence)
+    }
+
+    /// A candidacy's newest node. This searches the whole queue.
+    pub fn latest_of(&self, handle: Handle) -> Option<&Node> {
+        let nodes = self.nodes.iter().filter(|node| node.is_of(handle));
+        nodes.max_by_key(|node| (node.claim().map(|claim| claim.attempt), node.sequence))
+    }
+
+    fn start_of(&self, sequence: Sequence) -> usize {
+        self.nodes.partition_point(|node| node.sequence < sequence)
+    }
+}
+
+impl FromIterator<Node> for Queue {
+    fn from_iter<I: IntoIterator<Item = Node>>(nodes: I) -> Self {
+        let mut nodes: Vec<_> = nodes.into_iter().collect();
+        nodes.sort_by_key(order);
+        let mut queue = Self::default();
+        nodes.into_iter().for_each(|node| queue.insert(node));
+        queue
+    }
+}

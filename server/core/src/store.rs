@@ -1,0 +1,171 @@
+//! The boundary between the election logic and a store.
+//!
+//! A store keeps ephemeral nodes in directories, and promises this:
+//!
+//! - Every write is answered once. Writes of one owner that were submitted earlier are tried earlier.
+//! - While the view is live, each change is reported, in the order of commit. A shared queue is reported only while
+//!   it is followed, and in whole listings.
+//! - Syncs and reads are answered unless the view is lost first.
+
+use std::time::Duration;
+
+use crate::{
+    Time,
+    names::{GroupName, Sequence},
+};
+
+/// Pairs an operation with its answer.
+pub type OpId = u64;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Shelf {
+    Queue,
+    Notes,
+}
+
+/// A directory, which exists by itself for as long as it has children.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Dir {
+    pub group: GroupName,
+    pub shelf: Shelf,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Path {
+    pub dir: Dir,
+    pub name: String,
+}
+
+impl Shelf {
+    pub fn of(self, group: &GroupName) -> Dir {
+        Dir { group: group.clone(), shelf: self }
+    }
+}
+
+impl Dir {
+    pub fn child(self, name: impl Into<String>) -> Path {
+        Path { dir: self, name: name.into() }
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.shelf == Shelf::Queue && self.group.is_shared()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Step {
+    Create {
+        path: Path,
+        data: String,
+    },
+    /// Creates a node whose name is `path.name` plus the directory's next sequence number. Its `czxid` is above that
+    /// of every node with a lower number. It fails unless `token_offset` is the store's present one.
+    Append {
+        path: Path,
+        data: String,
+        token_offset: u64,
+    },
+    Delete(Path),
+    /// Restarts the sequence numbers of an empty directory.
+    Reset(Dir),
+}
+
+/// Steps that happen together or not at all, with at most one [`Step::Append`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Write {
+    pub id: OpId,
+    /// Which of the broker's store sessions owns the nodes that it creates.
+    pub owner: usize,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Op {
+    Write(Write),
+    /// Answered after all changes committed before it have been reported, with a listing of each `shared` queue.
+    /// Without `quorum`, a store that has just lost its majority may answer from an older state.
+    Sync {
+        id: OpId,
+        quorum: bool,
+        shared: Vec<GroupName>,
+    },
+    Read {
+        id: OpId,
+        paths: Vec<Path>,
+    },
+    Follow(GroupName),
+    Unfollow(GroupName),
+    /// A promise of this length is about to be made. It must be durable before any later notice is sent.
+    Cover(Duration),
+}
+
+/// The node that a [`Step::Append`] made.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Appended {
+    pub sequence: Sequence,
+    /// Older ZooKeeper servers do not tell.
+    pub czxid: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    Done(Option<Appended>),
+    /// It failed, or its reply was lost. It can no longer take effect, unless [`Event::Lost`] came first.
+    Unsure,
+    /// The store forbids it.
+    Denied(String),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reading {
+    Found {
+        data: String,
+        czxid: u64,
+    },
+    Gone,
+    /// An ACL forbids reading it.
+    Hidden,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Identity {
+    pub cluster_id: String,
+    pub token_offset: u64,
+    /// The longest lease that the store's proofs always cover while it is well.
+    pub max_lease: Duration,
+    /// The bytes that the store adds to a group's and a node's name, or `None` if an owner can hold any number.
+    pub path_overhead: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// The store takes writes. Repeated when the identity changes.
+    Ready(Identity),
+    /// No node created since the last `Lost` can expire before this time.
+    Proof(Time),
+    /// The owners are given up, and their nodes will expire.
+    Lost,
+    /// Changes may be missed from now on. A listing of each directory follows, and then `ViewLive`.
+    ViewLost,
+    /// All that was committed before the view was rebuilt has been reported.
+    ViewLive,
+    Listing {
+        dir: Dir,
+        names: Vec<String>,
+    },
+    /// In place of the listing of a shared queue that an ACL hides.
+    Unreadable(GroupName),
+    Created(Path),
+    Deleted(Path),
+    Written {
+        id: OpId,
+        outcome: Outcome,
+    },
+    Synced {
+        id: OpId,
+    },
+    Read {
+        id: OpId,
+        readings: Vec<Reading>,
+    },
+}

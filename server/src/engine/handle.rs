@@ -1,0 +1,172 @@
+//! How other tasks talk to the engine. The inbox has no bound of its own: each stream may have only a few messages in it.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    time::Duration,
+};
+
+use futures::future::BoxFuture;
+use tenure_core::{
+    Broker, Code, Refusal,
+    api::{Answer, Command, Input, Query, QueryId, Reply, SessionId, View},
+    names::GroupName,
+};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast, mpsc, oneshot, watch};
+
+/// How many messages of one stream may wait for the engine, so that a flood delays nobody else.
+const CREDITS: usize = 2;
+
+pub(super) type Asker = oneshot::Sender<Result<(Answer, Option<Subscription>), Refusal>>;
+
+pub(super) enum Message {
+    Input(Input),
+    Open(SessionId, Opening, mpsc::UnboundedSender<Reply>),
+    Commands(SessionId, Vec<Command>, OwnedSemaphorePermit),
+    Query(QueryId, Query, Option<String>, Asker),
+    Unobserve(GroupName),
+    Inspect(Box<dyn FnOnce(&Broker) + Send>),
+    Stop,
+}
+
+pub struct Opening {
+    /// The cluster that the client insists on.
+    pub cluster_id: Option<String>,
+    pub lease: Option<Duration>,
+    pub attempt: u32,
+    /// Completes when the process that the session is tied to has exited.
+    pub exit: Option<BoxFuture<'static, ()>>,
+}
+
+#[derive(Clone)]
+pub struct Engine {
+    messages: mpsc::UnboundedSender<Message>,
+    readiness: watch::Receiver<Result<(), Refusal>>,
+    last_id: Arc<AtomicU64>,
+}
+
+fn stopped() -> Refusal {
+    Code::Unavailable.because("this broker is shutting down")
+}
+
+impl Engine {
+    pub(super) fn new(
+        messages: mpsc::UnboundedSender<Message>,
+        readiness: watch::Receiver<Result<(), Refusal>>,
+    ) -> Self {
+        Self { messages, readiness, last_id: Arc::default() }
+    }
+
+    fn next_id(&self) -> u64 {
+        self.last_id.fetch_add(1, Ordering::Relaxed)
+    }
+
+    /// After the engine has stopped, the message is dropped, and with it whatever waits for an answer.
+    fn post(&self, message: Message) {
+        drop(self.messages.send(message));
+    }
+
+    pub fn send(&self, input: Input) {
+        self.post(Message::Input(input));
+    }
+
+    /// Whether new sessions are accepted, or why not.
+    pub fn readiness(&self) -> watch::Receiver<Result<(), Refusal>> {
+        self.readiness.clone()
+    }
+
+    pub fn open(&self, opening: Opening) -> (SessionLink, mpsc::UnboundedReceiver<Reply>) {
+        let (id, (sender, replies)) = (self.next_id(), mpsc::unbounded_channel());
+        self.post(Message::Open(id, opening, sender));
+        (SessionLink { engine: self.clone(), id, credits: Arc::new(Semaphore::new(CREDITS)) }, replies)
+    }
+
+    /// Answers a query, with a subscription if it is [`Query::Observe`].
+    pub async fn ask(
+        &self,
+        query: Query,
+        cluster_id: Option<String>,
+    ) -> Result<(Answer, Option<Subscription>), Refusal> {
+        let (asker, answer) = oneshot::channel();
+        self.post(Message::Query(self.next_id(), query, cluster_id, asker));
+        answer.await.map_err(|_| stopped())?
+    }
+
+    pub async fn inspect<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&Broker) -> T + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let (sender, result) = oneshot::channel();
+        self.post(Message::Inspect(Box::new(move |broker| drop(sender.send(look(broker))))));
+        result.await.map_err(|_| stopped())
+    }
+
+    pub fn stop(&self) {
+        self.post(Message::Stop);
+    }
+}
+
+/// A stream's way into the engine. Dropping it reports the stream gone.
+pub struct SessionLink {
+    engine: Engine,
+    id: SessionId,
+    credits: Arc<Semaphore>,
+}
+
+impl SessionLink {
+    pub async fn credit(&self) -> OwnedSemaphorePermit {
+        self.credits.clone().acquire_owned().await.expect("the semaphore is never closed")
+    }
+
+    /// Passes a message on, or ends the stream if it broke the protocol.
+    pub fn send(&self, commands: Result<Vec<Command>, Refusal>, credit: OwnedSemaphorePermit) {
+        match commands {
+            Ok(commands) => self.engine.post(Message::Commands(self.id, commands, credit)),
+            Err(refusal) => self.engine.send(Input::Abort(self.id, refusal)),
+        }
+    }
+
+    pub fn half_close(&self) {
+        self.engine.send(Input::HalfClosed(self.id));
+    }
+}
+
+impl Drop for SessionLink {
+    fn drop(&mut self) {
+        self.engine.send(Input::Disconnected(self.id));
+    }
+}
+
+/// The changes of one group's view.
+pub struct Subscription {
+    // Dropped before `_end`, so that the engine sees the receiver gone.
+    views: broadcast::Receiver<View>,
+    _end: Unobserve,
+}
+
+struct Unobserve(Engine, GroupName);
+
+impl Drop for Unobserve {
+    fn drop(&mut self) {
+        self.0.post(Message::Unobserve(self.1.clone()));
+    }
+}
+
+impl Subscription {
+    pub(super) fn new(engine: Engine, group: GroupName, views: broadcast::Receiver<View>) -> Self {
+        Self { views, _end: Unobserve(engine, group) }
+    }
+
+    /// The next change, skipping those that a slow reader has missed.
+    pub async fn next(&mut self) -> Result<View, Refusal> {
+        loop {
+            match self.views.recv().await {
+                Ok(view) => return Ok(view),
+                Err(broadcast::error::RecvError::Lagged(_)) => {}
+                Err(broadcast::error::RecvError::Closed) => return Err(stopped()),
+            }
+        }
+    }
+}

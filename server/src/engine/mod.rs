@@ -1,0 +1,201 @@
+//! The one task that owns the election logic. It never waits for a client or for the store.
+
+mod handle;
+
+use std::{collections::HashMap, time::Duration};
+
+use tenure_core::{
+    Broker, Refusal, Settings,
+    api::{Answer, Input, Notice, QueryId, Reply, SessionId, View},
+    names::GroupName,
+};
+use tokio::{
+    sync::{broadcast, mpsc, watch},
+    task::AbortHandle,
+    time::{Instant, sleep_until},
+};
+
+use self::handle::{Asker, Message};
+pub use self::handle::{Engine, Opening, Subscription};
+use crate::{
+    clock, journal,
+    store::{Events, Store},
+};
+
+/// How many inputs are taken before decisions go out, so that bulk work delays no renewal for long.
+const BATCH: usize = 2000;
+/// How many changes an observer may fall behind before it skips ahead.
+const OBSERVER_BACKLOG: usize = 16;
+
+struct Outbox {
+    replies: mpsc::UnboundedSender<Reply>,
+    /// Waits for the tied process to exit.
+    watcher: Option<AbortHandle>,
+}
+
+pub struct Task {
+    broker: Broker,
+    store: Box<dyn Store>,
+    events: Events,
+    inbox: mpsc::UnboundedReceiver<Message>,
+    engine: Engine,
+    readiness: watch::Sender<Result<(), Refusal>>,
+    sessions: HashMap<SessionId, Outbox>,
+    askers: HashMap<QueryId, Asker>,
+    observers: HashMap<GroupName, broadcast::Sender<View>>,
+    stopping: bool,
+}
+
+pub fn new(settings: Settings, store: Box<dyn Store>, events: Events) -> (Engine, Task) {
+    let broker = Broker::new(settings);
+    let (messages, inbox) = mpsc::unbounded_channel();
+    let readiness = watch::Sender::new(broker.readiness());
+    let engine = Engine::new(messages, readiness.subscribe());
+    let task = Task {
+        broker,
+        store,
+        events,
+        inbox,
+        engine: engine.clone(),
+        readiness,
+        sessions: HashMap::new(),
+        askers: HashMap::new(),
+        observers: HashMap::new(),
+        stopping: false,
+    };
+    (engine, task)
+}
+
+impl Task {
+    /// Runs until [`Engine::stop`], or until the store fails for good.
+    pub async fn run(mut self) -> anyhow::Result<()> {
+        let mut timer = std::pin::pin!(sleep_until(Instant::now()));
+        let mut armed_for = None;
+        while !self.stopping {
+            let mut taken = tokio::select! {
+                Some(message) = self.inbox.recv() => self.take_message(message),
+                Some(events) = self.events.recv() => self.take_events(events?),
+                () = &mut timer, if armed_for.is_some() => {
+                    armed_for = None;
+                    0
+                }
+            };
+            // Messages go first: after a pause, a renewal that is waiting here still saves its session.
+            while taken < BATCH {
+                taken += match self.inbox.try_recv() {
+                    Ok(message) => self.take_message(message),
+                    Err(_) => match self.events.try_recv() {
+                        Ok(events) => self.take_events(events?),
+                        Err(_) => break,
+                    },
+                };
+            }
+            self.settle()?;
+            if let Some(wake) = self.broker.next_wake().filter(|wake| armed_for.is_none_or(|armed| *wake < armed)) {
+                // tokio's clock stops during suspend, so no sleep is long.
+                let wait = wake.saturating_sub(clock::now()).min(Duration::from_secs(1));
+                timer.as_mut().reset(Instant::now() + wait);
+                armed_for = Some(clock::now() + wait);
+            }
+            if taken >= BATCH {
+                tokio::task::yield_now().await;
+            }
+        }
+        self.store.close(self.broker.stats().candidacies > 0)
+    }
+
+    fn take_events(&mut self, events: Vec<tenure_core::store::Event>) -> usize {
+        let (now, count) = (clock::now(), events.len());
+        events.into_iter().for_each(|event| self.broker.handle_store(now, event));
+        count
+    }
+
+    fn take_message(&mut self, message: Message) -> usize {
+        let now = clock::now();
+        match message {
+            Message::Input(input) => self.broker.handle(now, input),
+            Message::Commands(session, commands, _credit) => {
+                let count = commands.len();
+                commands.into_iter().for_each(|command| self.broker.handle(now, Input::Command(session, command)));
+                return count.max(1);
+            }
+            Message::Open(session, opening, replies) => self.open(session, opening, replies),
+            Message::Query(id, query, cluster_id, asker) => match self.check_cluster(cluster_id) {
+                Ok(()) => {
+                    self.askers.insert(id, asker);
+                    self.broker.handle(now, Input::Query(id, query));
+                }
+                Err(refusal) => drop(asker.send(Err(refusal))),
+            },
+            Message::Unobserve(group) => {
+                if self.observers.get(&group).is_some_and(|views| views.receiver_count() == 0) {
+                    self.observers.remove(&group);
+                }
+                self.broker.handle(now, Input::Unobserve(group));
+            }
+            Message::Inspect(inspect) => {
+                self.broker.settle(now);
+                inspect(&self.broker);
+            }
+            Message::Stop => self.stopping = true,
+        }
+        1
+    }
+
+    fn open(&mut self, session: SessionId, opening: Opening, replies: mpsc::UnboundedSender<Reply>) {
+        let Opening { cluster_id, lease, attempt, exit } = opening;
+        if let Err(refusal) = self.check_cluster(cluster_id) {
+            return drop(replies.send(Reply::Closed(Err(refusal))));
+        }
+        self.broker.handle(clock::now(), Input::Open { session, lease, attempt, tied: exit.is_some() });
+        let engine = self.engine.clone();
+        let watcher = exit.map(|exit| {
+            let watch = async move {
+                exit.await;
+                engine.send(Input::ProcessExited(session));
+            };
+            tokio::spawn(watch).abort_handle()
+        });
+        self.sessions.insert(session, Outbox { replies, watcher });
+    }
+
+    fn check_cluster(&self, pinned: Option<String>) -> Result<(), Refusal> {
+        pinned.map_or(Ok(()), |pinned| self.broker.identity(Some(&pinned)).map(drop))
+    }
+
+    fn settle(&mut self) -> anyhow::Result<()> {
+        self.broker.settle(clock::now());
+        self.store.submit(self.broker.take_ops())?;
+        self.broker.take_notices().into_iter().for_each(|notice| self.deliver(notice));
+        let readiness = self.broker.readiness();
+        self.readiness.send_if_modified(|known| std::mem::replace(known, readiness.clone()) != readiness);
+        Ok(())
+    }
+
+    /// A send fails only if the receiver is gone, and each receiver reports that by itself.
+    fn deliver(&mut self, notice: Notice) {
+        match notice {
+            Notice::Session(session, reply) => drop(self.sessions[&session].replies.send(reply)),
+            Notice::SessionGone(session) => {
+                if let Some(watcher) = self.sessions.remove(&session).and_then(|outbox| outbox.watcher) {
+                    watcher.abort();
+                }
+            }
+            Notice::Answer(id, answer) => {
+                let answer = answer.map(|answer| {
+                    let subscription = self.subscribe(&answer);
+                    (answer, subscription)
+                });
+                drop(self.askers.remove(&id).expect("each query is answered once").send(answer));
+            }
+            Notice::View(group, view) => drop(self.observers.get(&group).map(|views| views.send(view))),
+            Notice::Term(record) => journal::record(&record),
+        }
+    }
+
+    fn subscribe(&mut self, answer: &Answer) -> Option<Subscription> {
+        let Answer::Observing(group, _) = answer else { return None };
+        let views = self.observers.entry(group.clone()).or_insert_with(|| broadcast::Sender::new(OBSERVER_BACKLOG));
+        Some(Subscription::new(self.engine.clone(), group.clone(), views.subscribe()))
+    }
+}

@@ -1,0 +1,31 @@
+//! `tenure raise-tokens`: keeps tokens rising after a restore or a move to another store.
+
+use anyhow::Context;
+
+use crate::store::{
+    embedded::Embedded,
+    options::{Choice, StoreOptions},
+    zookeeper::ZooKeeper,
+};
+
+#[derive(clap::Args)]
+#[group(id = "raise-tokens")]
+pub struct Options {
+    /// Every candidacy that joins from now on gets a token above this
+    #[arg(long, value_name = "TOKEN")]
+    above: u64,
+
+    #[command(flatten)]
+    store: StoreOptions,
+}
+
+pub fn run(options: Options) -> anyhow::Result<()> {
+    let offset = match options.store.choose()? {
+        Choice::Embedded(dir) => Embedded::raise_tokens(&dir, options.above)?,
+        Choice::ZooKeeper(config) => tokio::runtime::Runtime::new()?
+            .block_on(ZooKeeper::raise_tokens(&config, options.above))
+            .with_context(|| format!("cannot raise the tokens in ZooKeeper at {}", config.ensemble))?,
+    };
+    println!("new candidacies get tokens above {offset}");
+    Ok(())
+}

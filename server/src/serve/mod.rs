@@ -1,0 +1,125 @@
+//! `tenure serve`: starts the parts, and stops them on a signal.
+
+mod listen;
+mod logging;
+mod options;
+mod routes;
+
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+use rustix::process::{Resource, getrlimit, setrlimit};
+use tenure_core::{Settings, api::Input, names::Shares};
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    task::JoinSet,
+    time::{Instant, sleep, timeout},
+};
+use tokio_stream::wrappers::UnixListenerStream;
+use tokio_util::sync::CancellationToken;
+use tonic::transport::{Server, server::TcpIncoming};
+use tracing::info;
+
+pub use self::options::Options;
+use crate::{
+    engine::{self, Engine},
+    store::{Events, Store, embedded::Embedded, options::Choice, zookeeper::ZooKeeper},
+};
+
+const LONGEST_DRAIN: Duration = Duration::from_secs(1);
+/// How long the last statuses may take to reach the clients.
+const FAREWELL: Duration = Duration::from_millis(50);
+
+pub fn run(options: Options) -> anyhow::Result<()> {
+    let _logs = options.log.start();
+    // Each client is a connection, and the usual soft limit is 1,024. If this fails, that limit stands.
+    let mut files = getrlimit(Resource::Nofile);
+    files.current = files.maximum;
+    setrlimit(Resource::Nofile, files).ok();
+    tokio::runtime::Runtime::new()?.block_on(async { tokio::spawn(serve(options)).await? })
+}
+
+async fn serve(options: Options) -> anyhow::Result<()> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    let address = listen::resolve(&options.listen)?;
+    let choice = options.store.choose()?;
+    let is_embedded = matches!(choice, Choice::Embedded(_));
+    ensure!(is_embedded || !options.embedded, "--embedded and --zookeeper name two stores; give one");
+    ensure!(!is_embedded || options.share.is_empty(), "--share needs --zookeeper");
+    if !address.ip().to_canonical().is_loopback() {
+        ensure!(
+            options.insecure,
+            "{address} is not a loopback address, and the broker is not secured; give --insecure to serve there anyway"
+        );
+        ensure!(
+            !is_embedded || options.embedded,
+            "beyond loopback, name the store: --zookeeper for any number of brokers, or --embedded for exactly one"
+        );
+    }
+    let (store, events) = start_store(choice)?;
+    let tcp = listen::tcp(address)?;
+    let (unix, _socket_file) = options.socket.as_deref().map(listen::unix).transpose()?.unzip();
+    info!(address = %tcp.local_addr()?, socket = options.socket.as_deref().and_then(|path| path.to_str()), "listening");
+
+    let settings = Settings {
+        shares: Shares(options.share),
+        stop_grace: options.stop_grace,
+        max_candidacies: options.max_candidacies,
+        nonce: rand::random(),
+    };
+    let (engine, task) = engine::new(settings, store, events);
+    let mut task = tokio::spawn(task.run());
+    let routes = routes::new(&engine).await?;
+    let server =
+        || Server::builder().http2_keepalive_interval(Some(Duration::from_secs(60))).add_routes(routes.clone());
+    let (mut servers, closing) = (JoinSet::new(), CancellationToken::new());
+    let tcp = TcpIncoming::from(tcp).with_nodelay(Some(true));
+    servers.spawn(server().serve_with_incoming_shutdown(tcp, closing.clone().cancelled_owned()));
+    if let Some(unix) = unix {
+        servers.spawn(
+            server().serve_with_incoming_shutdown(UnixListenerStream::new(unix), closing.clone().cancelled_owned()),
+        );
+    }
+
+    tokio::select! {
+        result = &mut task => return result?,
+        Some(result) = servers.join_next() => bail!("the server has stopped: {result:?}"),
+        _ = terminate.recv() => {}
+        _ = interrupt.recv() => {}
+    }
+    drain(&engine, !is_embedded).await?;
+    engine.stop();
+    task.await??;
+    closing.cancel();
+    timeout(FAREWELL, servers.join_all()).await.ok();
+    Ok(())
+}
+
+fn start_store(choice: Choice) -> anyhow::Result<(Box<dyn Store>, Events)> {
+    fn boxed((store, events): (impl Store + 'static, Events)) -> (Box<dyn Store>, Events) {
+        (Box::new(store), events)
+    }
+    match choice {
+        Choice::Embedded(dir) => Embedded::start(&dir).map(boxed),
+        Choice::ZooKeeper(config) => ZooKeeper::start(config).map(boxed),
+    }
+}
+
+/// Sends the clients away, and stays to finish its writes and, if they `can_move`, briefly for them to do so.
+///
+/// Adoption does not need this broker, and where it is the only one, its replacement must be up within the lease.
+async fn drain(engine: &Engine, can_move: bool) -> anyhow::Result<()> {
+    info!("draining");
+    let lease = engine.inspect(|broker| broker.shortest_lease()).await?;
+    let moving_time = lease.filter(|_| can_move).map_or(Duration::ZERO, |lease| lease / 10);
+    engine.send(Input::Drain);
+    let began = Instant::now();
+    while began.elapsed() < LONGEST_DRAIN {
+        let stats = engine.inspect(|broker| broker.stats()).await?;
+        if stats.writes_in_flight == 0 && (stats.candidacies == 0 || began.elapsed() >= moving_time) {
+            break;
+        }
+        sleep(Duration::from_millis(5)).await;
+    }
+    Ok(())
+}

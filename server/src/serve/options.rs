@@ -1,0 +1,46 @@
+use std::{path::PathBuf, time::Duration};
+
+use clap::builder::BoolishValueParser;
+use tenure_core::names::Share;
+
+use super::logging::LogOptions;
+use crate::store::options::{StoreOptions, positive_duration};
+
+#[derive(clap::Args)]
+#[group(id = "serve")]
+pub struct Options {
+    /// The address to serve on. Beyond loopback it must be secured, or --insecure given
+    #[arg(long, env = "TENURE_LISTEN", default_value = "127.0.0.1:7470", value_name = "HOST:PORT")]
+    pub(super) listen: String,
+
+    /// Also serve on this Unix socket, where a client's death is noticed at once
+    #[arg(long, env = "TENURE_SOCKET", value_name = "PATH")]
+    pub(super) socket: Option<PathBuf>,
+
+    /// Serve beyond loopback although anyone who can connect can then lead, steer and listen in
+    #[arg(long, env = "TENURE_INSECURE", value_parser = BoolishValueParser::new())]
+    pub(super) insecure: bool,
+
+    /// Serve beyond loopback from the embedded store. Run only one such broker: two would each elect a leader
+    #[arg(long, env = "TENURE_EMBEDDED", value_parser = BoolishValueParser::new())]
+    pub(super) embedded: bool,
+
+    /// Allow groups at or under this ZooKeeper path, beside Curator's LeaderLatch (latch, the default), its
+    /// LeaderSelector (lock) or kazoo (kazoo). May be repeated
+    #[arg(long, env = "TENURE_SHARE", value_name = "PATH[=STYLE]", value_delimiter = ',')]
+    pub(super) share: Vec<Share>,
+
+    /// How long a leader that is asked to stop may take before it is told that it has lost
+    #[arg(long, env = "TENURE_STOP_GRACE", default_value = "10s", value_name = "DURATION", value_parser = positive_duration)]
+    pub(super) stop_grace: Duration,
+
+    /// The most candidacies that this broker takes
+    #[arg(long, env = "TENURE_MAX_CANDIDACIES", default_value_t = 250_000, value_name = "N")]
+    pub(super) max_candidacies: usize,
+
+    #[command(flatten)]
+    pub(super) store: StoreOptions,
+
+    #[command(flatten)]
+    pub(super) log: LogOptions,
+}

@@ -1,0 +1,48 @@
+//! All that the broker's port serves.
+
+use tenure_client::proto::{self, leadership_server::LeadershipServer};
+use tonic::service::Routes;
+use tonic_health::{ServingStatus, server::HealthReporter};
+use tracing::{info, warn};
+
+use crate::{engine::Engine, grpc::Service};
+
+const REQUEST_BYTES: usize = 1024 * 1024;
+
+pub async fn new(engine: &Engine) -> anyhow::Result<Routes> {
+    let (health, health_service) = tonic_health::server::health_reporter();
+    set_health(&health, ServingStatus::NotServing).await;
+    tokio::spawn(follow_readiness(engine.clone(), health));
+    let reflection = || {
+        tonic_reflection::server::Builder::configure()
+            .register_encoded_file_descriptor_set(proto::DESCRIPTORS)
+            .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
+    };
+    let leadership = LeadershipServer::new(Service { engine: engine.clone() }).max_decoding_message_size(REQUEST_BYTES);
+    Ok(Routes::new(leadership)
+        .add_service(health_service)
+        .add_service(reflection().build_v1()?)
+        .add_service(reflection().build_v1alpha()?))
+}
+
+async fn set_health(health: &HealthReporter, status: ServingStatus) {
+    for service in ["", proto::leadership_server::SERVICE_NAME] {
+        health.set_service_status(service, status).await;
+    }
+}
+
+async fn follow_readiness(engine: Engine, health: HealthReporter) {
+    let (mut readiness, mut was_serving) = (engine.readiness(), false);
+    readiness.mark_changed();
+    while readiness.changed().await.is_ok() {
+        let state = readiness.borrow_and_update().clone();
+        if std::mem::replace(&mut was_serving, state.is_ok()) == state.is_ok() {
+            continue;
+        }
+        set_health(&health, if state.is_ok() { ServingStatus::Serving } else { ServingStatus::NotServing }).await;
+        match state {
+            Ok(()) => info!("serving"),
+            Err(refusal) => warn!("not serving: {refusal}"),
+        }
+    }
+}

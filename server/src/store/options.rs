@@ -1,0 +1,52 @@
+//! The options that choose a store.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, ensure};
+
+use super::zookeeper::{Config, Ensemble};
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Store")]
+pub struct StoreOptions {
+    /// Keep elections in this ZooKeeper ensemble (3.6 or later), which any number of brokers can share
+    #[arg(long, env = "TENURE_ZOOKEEPER", value_name = "HOST:PORT[,…][/CHROOT]")]
+    zookeeper: Option<Ensemble>,
+
+    /// The ZooKeeper session timeout to ask for. It bounds the lease, and how long a dead broker's nodes stay
+    #[arg(long, env = "TENURE_ZOOKEEPER_SESSION", default_value = "15s", value_name = "DURATION", value_parser = positive_duration)]
+    zookeeper_session: Duration,
+
+    /// The ZooKeeper servers' tickTime. A value below theirs is unsafe
+    #[arg(long, env = "TENURE_ZOOKEEPER_TICK", default_value = "2s", value_name = "DURATION", value_parser = positive_duration)]
+    zookeeper_tick: Duration,
+
+    /// Where the embedded store keeps its file [default: tenure in the user's data directory]
+    #[arg(long, env = "TENURE_DATA_DIR", value_name = "DIR")]
+    data_dir: Option<PathBuf>,
+}
+
+pub enum Choice {
+    Embedded(PathBuf),
+    ZooKeeper(Config),
+}
+
+pub fn positive_duration(text: &str) -> anyhow::Result<Duration> {
+    let duration = humantime::parse_duration(&text.trim().to_lowercase())?;
+    ensure!(!duration.is_zero() && duration <= Duration::from_secs(3600), "it must be above zero and at most an hour");
+    Ok(duration)
+}
+
+impl StoreOptions {
+    pub fn choose(self) -> anyhow::Result<Choice> {
+        Ok(match self.zookeeper {
+            Some(ensemble) => {
+                Choice::ZooKeeper(Config { ensemble, session: self.zookeeper_session, tick: self.zookeeper_tick })
+            }
+            None => {
+                let default = || dirs::data_local_dir().map(|dir| dir.join("tenure"));
+                Choice::Embedded(self.data_dir.or_else(default).context("there is no home directory; give --data-dir")?)
+            }
+        })
+    }
+}

@@ -1,0 +1,128 @@
+//! The ZooKeeper store.
+//!
+//! Nodes belong to *owner* sessions, which have no watches and ride out reconnections. All watches and reads are on
+//! one *reader* session, which is thrown away on any disconnect, because the client library does not restore
+//! persistent watches.
+
+mod connect;
+mod layout;
+mod owners;
+mod proof;
+mod reader;
+mod shared;
+mod writer;
+
+use std::{
+    collections::HashSet,
+    hash::{BuildHasher, RandomState},
+    sync::{Arc, Mutex},
+};
+
+use anyhow::Context as _;
+use tenure_core::{
+    Time,
+    store::{Dir, Op, Write},
+};
+use tokio::{
+    sync::{mpsc, watch},
+    task::JoinSet,
+};
+
+pub use self::connect::{Config, Ensemble};
+use self::layout::{Layout, Record};
+use super::{Events, Reporter, Store};
+
+/// What the reader and the owners have in common.
+struct Context {
+    config: Config,
+    layout: Layout,
+    reporter: Reporter,
+    /// The cluster's record, as the reader last saw it.
+    record: watch::Sender<Option<Record>>,
+    /// A lease is not renewed past this time, so that a leader whose node is deleted unseen does not lead for long.
+    seen_until: watch::Sender<Time>,
+    known_dirs: KnownDirs,
+}
+
+/// The directories that are believed to exist. A mistake costs only a retry, so hashes will do.
+#[derive(Default)]
+struct KnownDirs {
+    hasher: RandomState,
+    hashes: Mutex<HashSet<u64>>,
+}
+
+impl KnownDirs {
+    fn hashes(&self) -> std::sync::MutexGuard<'_, HashSet<u64>> {
+        self.hashes.lock().expect("nothing panics under this lock")
+    }
+
+    /// Returns whether the directory was unknown.
+    fn insert(&self, dir: &Dir) -> bool {
+        self.hashes().insert(self.hasher.hash_one(dir))
+    }
+
+    fn remove(&self, dir: &Dir) {
+        self.hashes().remove(&self.hasher.hash_one(dir));
+    }
+}
+
+pub struct ZooKeeper {
+    writes: mpsc::UnboundedSender<Vec<Write>>,
+    lookups: mpsc::UnboundedSender<Op>,
+    _tasks: JoinSet<()>,
+}
+
+impl ZooKeeper {
+    pub fn start(config: Config) -> anyhow::Result<(Self, Events)> {
+        proof::max_lease(config.session, config.tick)?;
+        let (reporter, events) = Reporter::new();
+        let context = Arc::new(Context {
+            layout: Layout::new(&config.ensemble),
+            config,
+            reporter: reporter.clone(),
+            record: watch::Sender::new(None),
+            seen_until: watch::Sender::new(Time::ZERO),
+            known_dirs: KnownDirs::default(),
+        });
+        let (writes, write_inbox) = mpsc::unbounded_channel();
+        let (lookups, lookup_inbox) = mpsc::unbounded_channel();
+        let mut tasks = JoinSet::new();
+        tasks.spawn(owners::run(context.clone(), write_inbox));
+        tasks.spawn(async move { reporter.fail(reader::run(&context, lookup_inbox).await) });
+        Ok((Self { writes, lookups, _tasks: tasks }, events))
+    }
+
+    /// Returns the offset that applies from now on, also to brokers that are running.
+    pub async fn raise_tokens(config: &Config, above: u64) -> anyhow::Result<u64> {
+        let connection = config.connect(None).await?;
+        let client = &connection.client;
+        let layout = Layout::new(&config.ensemble);
+        let Record { mut cluster, version } = layout.prepare(client, config).await?;
+        cluster.raise_above(above)?;
+        client.set_data(&layout.record(), &serde_json::to_vec(&cluster)?, Some(version)).await?;
+        Ok(cluster.token_offset)
+    }
+}
+
+impl Store for ZooKeeper {
+    fn submit(&mut self, ops: Vec<Op>) -> anyhow::Result<()> {
+        let mut writes = Vec::new();
+        for op in ops {
+            match op {
+                Op::Write(write) => writes.push(write),
+                // The proofs cover every lease that is accepted.
+                Op::Cover(_) => {}
+                lookup => self.lookups.send(lookup).ok().context("the ZooKeeper reader has stopped")?,
+            }
+        }
+        if !writes.is_empty() {
+            self.writes.send(writes).ok().context("the ZooKeeper writer has stopped")?;
+        }
+        Ok(())
+    }
+
+    /// The owners are left to expire: closing them would free latches that leases still cover.
+    fn close(&mut self, _has_promises: bool) -> anyhow::Result<()> {
+        Ok(())
+    }
+}

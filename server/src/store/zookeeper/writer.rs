@@ -1,0 +1,230 @@
+//! Writes on one owner session. Whatever is waiting goes out in a few multis, with no timer on the way.
+
+use std::{
+    collections::{HashSet, VecDeque},
+    convert::Infallible,
+};
+
+use futures::{
+    StreamExt,
+    stream::{self, FuturesOrdered},
+};
+use tenure_core::{
+    names::Sequence,
+    store::{Appended, Dir, OpId, Outcome, Step, Write},
+};
+use tokio::sync::mpsc;
+use zookeeper_client::{Client, CreateMode, Error, MultiWriteError, MultiWriteResult, MultiWriter};
+
+use super::{Context, layout::Record};
+
+/// One round is in flight at a time. These bounds keep a probe's wait behind it short, and the requests of all owners
+/// well below the thousand at which a server throttles.
+const WRITES_PER_ROUND: usize = 1000;
+const REQUESTS_PER_ROUND: usize = 64;
+/// Few enough that a multi stays below the server's 1 MiB with the longest names and values.
+const WRITES_PER_MULTI: usize = 125;
+
+pub struct Writer<'a> {
+    pub context: &'a Context,
+    pub client: &'a Client,
+}
+
+/// An owner's writes, which outlast its connections.
+pub struct Backlog {
+    inbox: mpsc::UnboundedReceiver<Write>,
+    queue: VecDeque<Write>,
+    in_flight: Vec<OpId>,
+}
+
+impl Backlog {
+    pub fn new(inbox: mpsc::UnboundedReceiver<Write>) -> Self {
+        Self { inbox, queue: VecDeque::new(), in_flight: Vec::new() }
+    }
+
+    /// The writes of the last round, answered or not.
+    pub fn take_in_flight(&mut self) -> Vec<OpId> {
+        std::mem::take(&mut self.in_flight)
+    }
+
+    async fn next_round(&mut self) -> Vec<Vec<Write>> {
+        let Self { inbox, queue, in_flight } = self;
+        if queue.is_empty() {
+            queue.push_back(inbox.recv().await.expect("the route lasts as long as the owner"));
+        }
+        queue.extend(std::iter::from_fn(|| inbox.try_recv().ok()).take(WRITES_PER_ROUND.saturating_sub(queue.len())));
+        let multis = std::iter::from_fn(|| Some(next_multi(queue)).filter(|multi| !multi.is_empty()));
+        let multis: Vec<_> = multis.take(REQUESTS_PER_ROUND).collect();
+        *in_flight = multis.iter().flatten().map(|write| write.id).collect();
+        multis
+    }
+}
+
+enum Failure {
+    /// A directory is missing.
+    NoParent(Dir),
+    /// The store is not as the write expects.
+    Conflict,
+    Denied(Error),
+    /// It may have happened, or may yet.
+    Unknown(Error),
+}
+
+fn appended_dir(write: &Write) -> Option<&Dir> {
+    write.steps.iter().find_map(|step| if let Step::Append { path, .. } = step { Some(&path.dir) } else { None })
+}
+
+/// Takes the next multi off the queue. It has one zxid, so it cannot hold two joins of one group.
+fn next_multi(queue: &mut VecDeque<Write>) -> Vec<Write> {
+    let mut joined = HashSet::new();
+    let fitting = queue
+        .iter()
+        .take(WRITES_PER_MULTI)
+        .take_while(|write| appended_dir(write).is_none_or(|dir| joined.insert(dir)));
+    let count = fitting.count();
+    queue.drain(..count).collect()
+}
+
+impl<'a> Writer<'a> {
+    /// Writes until an outcome is unknown.
+    pub async fn run(&self, backlog: &mut Backlog, answer: impl Fn(Vec<(OpId, Outcome)>)) -> Result<Infallible, Error> {
+        loop {
+            let multis = backlog.next_round().await;
+            let mut replies: FuturesOrdered<_> = multis.iter().map(|writes| self.commit(writes, true)).collect();
+            let mut failed = Vec::new();
+            for writes in &multis {
+                match replies.next().await.expect("each multi has a reply") {
+                    Ok(outcomes) => answer(outcomes),
+                    Err(Failure::Unknown(error)) => return Err(error),
+                    Err(_) => failed.extend(writes),
+                }
+            }
+            // A multi is all or nothing, so each write of one that failed gets a try of its own.
+            let retries: Vec<_> = failed.into_iter().map(|write| self.commit_alone(write)).collect();
+            let mut retries = stream::iter(retries).buffered(REQUESTS_PER_ROUND).ready_chunks(WRITES_PER_MULTI);
+            while let Some(outcomes) = retries.next().await {
+                answer(outcomes.into_iter().collect::<Result<_, _>>()?);
+            }
+        }
+    }
+
+    async fn commit_alone(&self, write: &Write) -> Result<(OpId, Outcome), Error> {
+        let writes = std::slice::from_ref(write);
+        let mut result = self.commit(writes, false).await;
+        // A node and its note may lack a directory each.
+        for _ in 0..2 {
+            let Err(Failure::NoParent(dir)) = &result else { break };
+            result = match self.make_dir(&self.context.layout.dir(dir), dir.is_shared()).await {
+                Ok(()) => self.commit(writes, false).await,
+                Err(error) => Err(classify(error)),
+            };
+        }
+        match result {
+            Ok(mut outcomes) => Ok(outcomes.remove(0)),
+            Err(Failure::NoParent(_) | Failure::Conflict) => Ok((write.id, Outcome::Unsure)),
+            Err(Failure::Denied(error)) => {
+                Ok((write.id, Outcome::Denied(format!("ZooKeeper refuses the write: {error}"))))
+            }
+            Err(Failure::Unknown(error)) => Err(error),
+        }
+    }
+
+    /// Creates a container, and in a shared path its missing ancestors, as Curator does.
+    async fn make_dir(&self, path: &str, shared: bool) -> Result<(), Error> {
+        let options = self.context.config.creation(CreateMode::Container, shared);
+        let made = if shared {
+            self.client.mkdir(path, &options).await
+        } else {
+            self.client.create(path, &[], &options).await.map(drop)
+        };
+        made.or_else(|error| if error == Error::NodeExists { Ok(()) } else { Err(error) })
+    }
+
+    /// Sends one multi at once. With `guess_dirs`, it also creates the directories that seem to be missing.
+    fn commit<'w>(
+        &self,
+        writes: &'w [Write],
+        guess_dirs: bool,
+    ) -> impl Future<Output = Result<Vec<(OpId, Outcome)>, Failure>> + use<'a, 'w> {
+        let mut multi = self.client.new_multi_writer();
+        let sent = self.build(&mut multi, writes, guess_dirs).map(|steps| (steps, multi.commit()));
+        async move {
+            let (steps, reply) = sent?;
+            let results = reply.await.map_err(|error| match error {
+                MultiWriteError::OperationFailed { index, source } => {
+                    match (steps.get(index).copied().flatten(), source) {
+                        (Some(Step::Create { path, .. } | Step::Append { path, .. }), Error::NoNode) => {
+                            Failure::NoParent(path.dir.clone())
+                        }
+                        (_, source) => classify(source),
+                    }
+                }
+                MultiWriteError::RequestFailed { source } => classify(source),
+            })?;
+            let mut appended = steps.into_iter().zip(results).filter_map(|pair| match pair {
+                (Some(Step::Append { path: prefix, .. }), MultiWriteResult::Create { path, stat }) => {
+                    let sequence = path.rsplit_once(&prefix.name).and_then(|(_, digits)| Sequence::parse(digits));
+                    Some(sequence.map(|sequence| Appended { sequence, czxid: stat.czxid.try_into().ok() }))
+                }
+                _ => None,
+            });
+            let outcome = |write| match appended_dir(write) {
+                Some(_) => appended.next().flatten().map_or(Outcome::Unsure, |node| Outcome::Done(Some(node))),
+                None => Outcome::Done(None),
+            };
+            Ok(writes.iter().map(|write| write.id).zip(writes.iter().map(outcome)).collect())
+        }
+    }
+
+    /// Returns the step that each operation of the multi stands for.
+    fn build<'w>(
+        &self,
+        multi: &mut MultiWriter<'_>,
+        writes: &'w [Write],
+        guess_dirs: bool,
+    ) -> Result<Vec<Option<&'w Step>>, Failure> {
+        let Context { layout, config, known_dirs, record, .. } = self.context;
+        let Record { cluster, version } = record.borrow().clone().ok_or(Failure::Conflict)?;
+        let mut steps = Vec::new();
+        // No node may get a token from an offset that an operator has raised meanwhile.
+        if writes.iter().any(|write| appended_dir(write).is_some()) {
+            multi.add_check_version(&layout.record(), version).map_err(classify)?;
+            steps.push(None);
+        }
+        for step in writes.iter().flat_map(|write| &write.steps) {
+            let mut create = |path: &tenure_core::store::Path, data: &str, mode| {
+                let shared = path.dir.is_shared();
+                if guess_dirs && !shared && known_dirs.insert(&path.dir) {
+                    multi.add_create(&layout.dir(&path.dir), &[], &config.creation(CreateMode::Container, false))?;
+                    steps.push(None);
+                }
+                multi.add_create(&layout.path(path), data.as_bytes(), &config.creation(mode, shared))
+            };
+            let added = match step {
+                Step::Append { token_offset, .. } if *token_offset != cluster.token_offset => {
+                    return Err(Failure::Conflict);
+                }
+                Step::Append { path, data, .. } => create(path, data, CreateMode::EphemeralSequential),
+                Step::Create { path, data } => create(path, data, CreateMode::Ephemeral),
+                Step::Delete(path) => multi.add_delete(&layout.path(path), None),
+                Step::Reset(dir) => multi.add_delete(&layout.dir(dir), None),
+            };
+            added.map_err(classify)?;
+            steps.push(Some(step));
+        }
+        Ok(steps)
+    }
+}
+
+fn classify(error: Error) -> Failure {
+    match error {
+        Error::NoNode | Error::NodeExists | Error::NotEmpty | Error::BadVersion => Failure::Conflict,
+        Error::NoAuth
+        | Error::InvalidAcl
+        | Error::QuotaExceeded
+        | Error::NoChildrenForEphemerals
+        | Error::BadArguments(_) => Failure::Denied(error),
+        // Resets and timeouts come under several names.
+        _ => Failure::Unknown(error),
+    }
+}

@@ -1,0 +1,99 @@
+use std::time::Duration;
+
+use tenure_client::proto::{self, event::Kind};
+use tenure_core::{
+    Refusal,
+    api::{News, Participant, Reason, Reply, Summary, View},
+};
+use tonic::Status;
+
+pub fn status(refusal: Refusal) -> Status {
+    Status::new(tonic::Code::from_i32(refusal.code as i32), refusal.message)
+}
+
+pub fn proto_duration(duration: Duration) -> Option<prost_types::Duration> {
+    duration.try_into().ok()
+}
+
+/// Packs replies into one message, if there is anything to say, and gives the stream's status if they end it.
+///
+/// A renewal may thereby fall behind later events, but never gets ahead of an earlier one.
+pub fn session_response(
+    replies: impl IntoIterator<Item = Reply>,
+) -> (Option<proto::SessionResponse>, Option<Result<(), Refusal>>) {
+    let (mut response, mut end) = (None::<proto::SessionResponse>, None);
+    for reply in replies {
+        match reply {
+            Reply::Opened { cluster_id, lease, tied } => {
+                response.get_or_insert_default().opened =
+                    Some(proto::Opened { cluster_id, lease: proto_duration(lease), tied });
+            }
+            Reply::News { number, news } => {
+                response
+                    .get_or_insert_default()
+                    .events
+                    .push(proto::Event { candidacy: number, kind: Some(kind(news)) });
+            }
+            Reply::Renewed { stamp, valid_for } => {
+                response.get_or_insert_default().renewed =
+                    Some(proto::Renewed { stamp, valid_for: proto_duration(valid_for) });
+            }
+            Reply::Closed(status) => end = Some(status),
+        }
+    }
+    (response, end)
+}
+
+fn kind(news: News) -> Kind {
+    match news {
+        News::Waiting => Kind::Waiting(proto::Waiting {}),
+        News::Elected { token } => Kind::Elected(proto::Elected { token }),
+        News::Stop(why) => Kind::Stop(proto::Stop { reason: reason(why).into() }),
+        News::Lost(why) => Kind::Lost(proto::Lost { reason: reason(why).into(), ..proto::Lost::default() }),
+        News::Refused(Refusal { code, message }) => {
+            Kind::Lost(proto::Lost { reason: proto::Reason::Refused.into(), message, code: code as i32 })
+        }
+    }
+}
+
+fn reason(reason: Reason) -> proto::Reason {
+    match reason {
+        Reason::Resigned => proto::Reason::Resigned,
+        Reason::Expired => proto::Reason::Expired,
+        Reason::Removed => proto::Reason::Removed,
+        Reason::Transferred => proto::Reason::Transferred,
+        Reason::Evicted => proto::Reason::Evicted,
+        Reason::Preempted => proto::Reason::Preempted,
+        Reason::Rebalanced => proto::Reason::Rebalanced,
+        Reason::Refused => proto::Reason::Refused,
+    }
+}
+
+pub fn participant(Participant { id, handle, token, priority, value }: Participant) -> proto::Participant {
+    let foreign = handle.is_none();
+    proto::Participant {
+        id,
+        handle: handle.map(|handle| handle.to_string()).unwrap_or_default(),
+        token,
+        priority,
+        value,
+        foreign,
+    }
+}
+
+pub fn group(summary: Summary) -> proto::Group {
+    proto::Group {
+        name: summary.name.to_string(),
+        leader: Some(participant(summary.leader)),
+        candidates: summary.candidates.try_into().unwrap_or(u32::MAX),
+    }
+}
+
+pub fn observe_response(view: View) -> proto::ObserveResponse {
+    let (state, leader) = match view {
+        View::Led(leader) => (proto::State::Led, Some(participant(leader))),
+        View::Vacant => (proto::State::Vacant, None),
+        View::Unknown => (proto::State::Unknown, None),
+    };
+    proto::ObserveResponse { state: state.into(), leader }
+}
