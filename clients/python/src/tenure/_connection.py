@@ -1,0 +1,192 @@
+"""Carries a session over one stream after another, on threads that never run user code."""
+
+import contextlib
+import itertools
+import logging
+import math
+import os
+import threading
+from collections.abc import Callable, Iterator
+
+import grpc
+
+from tenure._brokers import Brokers, Rounds
+from tenure._clock import SECOND, now
+from tenure._errors import Closed, TenureError, from_rpc
+from tenure._pool import Pool, start_thread
+from tenure._session import Candidacy, Session
+from tenure._waiting import Changes
+from tenure.v1 import leadership_pb2 as pb
+from tenure.v1.leadership_pb2_grpc import LeadershipStub
+
+log = logging.getLogger("tenure")
+
+
+class Connection:
+    def __init__(self, brokers: Brokers, session: Session) -> None:
+        self.brokers = brokers
+        self.session = session  # Change it only within `editing`.
+        self.changes = Changes()
+        self.pool = Pool()
+        self.surveyed = bool(brokers.cluster_id) or len(brokers.addresses) == 1
+        self.error: TenureError | None = None  # Why it has ended for good.
+        self.last_failure: TenureError | None = None
+        self._pid = os.getpid()
+        self._lock = threading.RLock()  # Reentrant, since a signal handler may ask who leads.
+        self._sender = threading.Condition(self._lock)
+        self._timer = threading.Condition(self._lock)
+        self._alarm = 0
+        start_thread("session", self._keep)
+
+    @property
+    def forked(self) -> bool:
+        """Whether this is a child's copy. It must take no lock: the thread that held it was not copied."""
+        return os.getpid() != self._pid
+
+    def check(self) -> None:
+        if self.forked:
+            raise Closed("this client belongs to the parent process")
+        if self.error:
+            raise self.error.with_traceback(None)
+
+    def leads(self, candidacy: Candidacy) -> bool:
+        if self.forked:
+            return False
+        # Reading the clock under the lock keeps a renewal with an earlier reading from undoing a "no".
+        with self._lock:
+            return self.session.leads(candidacy, now())
+
+    @contextlib.contextmanager
+    def editing(self) -> Iterator[Session]:
+        if self.forked:
+            self.check()
+        with self._lock:
+            try:
+                yield self.session
+            finally:
+                if self.session.has_request():
+                    self._sender.notify_all()
+                if self.session.next_tick(now()) < self._alarm:
+                    self._timer.notify()
+                self.changes.notify()
+
+    def warn(self, message: str) -> None:
+        """Logs on a worker, since a log's handlers are user code."""
+        self.pool.submit(lambda: log.warning("%s", message))
+
+    def end(self, error: TenureError) -> None:
+        with self.editing() as session:
+            if not self.error:
+                self.error = error
+                session.fail(error)
+                self.pool.close()
+                self._timer.notify()
+
+    def _keep(self) -> None:
+        addresses = self.brokers.addresses
+        rounds = Rounds(len(addresses))
+        for turn, address in itertools.cycle(enumerate(addresses)):
+            if turn == 0 and len(addresses) > 1 and not self.brokers.cluster_id:
+                self._survey()
+            if self.error:
+                return
+            failure = self._attend(address)
+            if self.error:
+                return
+            self.last_failure = failure
+            served = self.session.renewed_attempt == self.session.attempt
+            if served:
+                rounds.succeed()
+            pause = rounds.fail(failure, self.session.lease / SECOND / 10 if self.session.deadline else 1)
+            if rounds.all_refused and not self.session.renewed_attempt:
+                return self.end(failure)
+            if served or rounds.refusals or self.session.attempt <= len(addresses):
+                self.warn(f"{failure}; trying again")
+            self._tick_until(lambda: False, now() + pause * SECOND)
+
+    def _survey(self) -> None:
+        """Learns the cluster id from all brokers that answer, which must agree."""
+        found = {}
+        with contextlib.ExitStack() as channels:
+            calls = {
+                address: LeadershipStub(channels.enter_context(self.brokers.dial(address))).GetCluster.future(
+                    pb.GetClusterRequest(), timeout=1, metadata=self.brokers.headers()
+                )
+                for address in self.brokers.addresses
+            }
+            for address, call in calls.items():
+                if not call.exception():
+                    found[call.result().cluster_id] = address
+        if len(found) > 1:
+            clusters = ", ".join(f"{address} is of cluster {cluster}" for cluster, address in found.items())
+            return self.end(TenureError(f"the brokers disagree: {clusters}", grpc.StatusCode.FAILED_PRECONDITION))
+        with self.editing():
+            self.brokers.cluster_id = next(iter(found), "")
+            self.surveyed = True
+
+    def _attend(self, address: str) -> TenureError:
+        """Runs one stream until it ends or falls silent, and says why."""
+        channel = self.brokers.dial(address)
+        with self.editing() as session:
+            session.open_stream(now())
+        attempt = session.attempt
+        call = LeadershipStub(channel).Session(self._requests(attempt), metadata=self.brokers.headers())
+        outcome: list[TenureError] = []
+
+        def read() -> None:
+            with channel:
+                failure = self._read(address, attempt, call)
+                with self._lock:
+                    outcome.append(failure)
+                    self._timer.notify()
+
+        start_thread("stream", read)
+        with self._lock:
+            self._tick_until(lambda: bool(outcome) or session.is_silent(now()))
+            failure = outcome[0] if outcome else unavailable(address, "no answer in time")
+            session.close_stream()
+            self._sender.notify_all()
+        call.cancel()
+        return failure
+
+    def _tick_until(self, done: Callable[[], bool], end: float = math.inf) -> None:
+        with self._lock:
+            while True:
+                with self.editing() as session:
+                    session.tick(now())
+                if self.error or done() or now() >= end:
+                    return
+                self._alarm = int(min(session.next_tick(now()), end))
+                self._timer.wait((self._alarm - now()) / SECOND)
+
+    def _requests(self, attempt: int) -> Iterator[pb.SessionRequest]:
+        while True:
+            with self._lock:
+                self._sender.wait_for(lambda: not self.session.is_current(attempt) or self.session.has_request())
+                if not self.session.is_current(attempt):
+                    return
+                request = self.session.take_request(now())
+                self.changes.notify()
+            if request:
+                yield request
+
+    def _read(self, address: str, attempt: int, responses: Iterator[pb.SessionResponse]) -> TenureError:
+        try:
+            for response in responses:
+                with self.editing() as session:
+                    if not session.is_current(attempt):
+                        break
+                    if response.HasField("opened"):
+                        theirs, ours = response.opened.cluster_id, self.brokers.cluster_id
+                        if ours and theirs != ours:
+                            message = f"broker {address} is of cluster {theirs}, not {ours}"
+                            return TenureError(message, grpc.StatusCode.FAILED_PRECONDITION)
+                        self.brokers.cluster_id = theirs
+                    session.apply(response, now())
+        except grpc.RpcError as error:
+            return from_rpc(address, error)
+        return unavailable(address, "the stream ended")
+
+
+def unavailable(address: str, why: str) -> TenureError:
+    return TenureError(f"broker {address}: {why}", grpc.StatusCode.UNAVAILABLE)

@@ -1,0 +1,44 @@
+"""The exceptions of this package."""
+
+import grpc
+
+
+class TenureError(Exception):
+    """A failure, with the gRPC status that the contract gives it."""
+
+    def __init__(self, message: str, code: grpc.StatusCode = grpc.StatusCode.UNKNOWN) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class InvalidArgument(TenureError, ValueError):
+    """An option or argument breaks a rule."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, grpc.StatusCode.INVALID_ARGUMENT)
+
+
+class Evicted(TenureError):
+    """An operator evicted the candidate."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, grpc.StatusCode.ABORTED)
+
+
+class Closed(TenureError):
+    """The client or the latch has been closed."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message, grpc.StatusCode.CANCELLED)
+
+
+def from_status(code: grpc.StatusCode, message: str) -> TenureError:
+    return InvalidArgument(message) if code is grpc.StatusCode.INVALID_ARGUMENT else TenureError(message, code)
+
+
+def from_number(number: int, message: str) -> TenureError:
+    return from_status(next((c for c in grpc.StatusCode if c.value[0] == number), grpc.StatusCode.UNKNOWN), message)
+
+
+def from_rpc(broker: str, error: grpc.RpcError) -> TenureError:
+    return from_status(error.code(), f"broker {broker}: {error.details()}")

@@ -1,0 +1,58 @@
+"""The threads that run user code."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable
+
+
+def start_thread(name: str, work: Callable[[], None]) -> None:
+    threading.Thread(target=work, name=f"tenure-{name}", daemon=True).start()
+
+
+class Pool:
+    """Runs each job without waiting for any other.
+
+    `ThreadPoolExecutor` would start threads in the submitter, which holds the session's lock, and refuses jobs once
+    the main thread has returned. Here the last idle worker starts the next one.
+    """
+
+    def __init__(self) -> None:
+        self._wake = threading.Condition()
+        self._jobs: deque[Callable[[], None]] = deque()
+        self._idle = 0
+        self._spare = 2
+        self._pid = os.getpid()
+
+    def submit(self, job: Callable[[], None]) -> None:
+        with self._wake:
+            self._jobs.append(job)
+            self._wake.notify()
+            self._keep_one_idle()
+
+    def close(self) -> None:
+        with self._wake:
+            self._spare = 0
+            self._wake.notify_all()
+
+    def _keep_one_idle(self) -> None:
+        if not self._idle:
+            start_thread("worker", self._work)
+            self._idle += 1
+
+    def _work(self) -> None:
+        while job := self._take():
+            job()
+            if os.getpid() != self._pid:  # The job forked, and the other jobs are the parent's.
+                return
+            with self._wake:
+                self._idle += 1
+
+    def _take(self) -> Callable[[], None] | None:
+        with self._wake:
+            self._wake.wait_for(lambda: self._jobs or self._idle > self._spare)
+            self._idle -= 1
+            if not self._jobs:
+                return None
+            self._keep_one_idle()
+            return self._jobs.popleft()

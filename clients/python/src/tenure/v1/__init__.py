@@ -1,0 +1,1 @@
+"""The generated stubs of the `tenure.v1` contract."""

@@ -1,0 +1,107 @@
+import asyncio
+import time
+
+import pytest
+
+import tenure
+import tenure.aio
+
+
+def run(scenario, **options):
+    async def main():
+        async with tenure.aio.Client(id="client", **options) as client, tenure.aio.Client(id="rival") as rival:
+            await asyncio.wait_for(scenario(client, rival), 30)
+
+    asyncio.run(main())
+
+
+async def queue_up(client, group):
+    events = asyncio.Queue()
+    latch = client.latch(group, events.put_nowait)
+    assert await events.get() == tenure.Waiting()
+    return latch
+
+
+def test_a_task_is_cancelled_and_awaited_before_the_successor_starts(group):
+    """G1"""
+
+    async def scenario(client, rival):
+        log = asyncio.Queue()
+
+        async def task(term):
+            log.put_nowait("began")
+            try:
+                await asyncio.Future()
+            finally:
+                log.put_nowait((term.reason, await successor.wait(0.2)))
+
+        client.select(group, task)
+        assert await log.get() == "began"
+        successor = await queue_up(rival, group)
+        assert (await rival.transfer(group)).id == "rival"
+        assert log.get_nowait() == (tenure.Reason.TRANSFERRED, False)
+        await successor.close()
+        assert await log.get() == "began"
+
+    run(scenario)
+
+
+def test_cancelling_the_wait_leaves_the_queue(group):
+    """G8"""
+
+    async def scenario(client, rival):
+        async def lead():
+            async with client.lead(group):
+                pytest.fail("two leaders")
+
+        async with rival.lead(group):
+            with pytest.raises(asyncio.TimeoutError):
+                await asyncio.wait_for(lead(), 0.2)
+            await queue_up(client, group)
+            assert [member.id for member in await client.participants(group)] == ["rival", "client"]
+
+    run(scenario)
+
+
+def test_a_blocked_event_loop_delays_no_renewal(group):
+    async def scenario(client, rival):
+        async with client.lead(group) as term:
+            time.sleep(2.2)  # noqa: ASYNC251
+            assert term.is_valid()
+            assert await rival.check_token(group, term.token)
+
+    run(scenario, lease=2)
+
+
+def test_an_observer_follows_values_and_an_eviction_raises(group):
+    """G7"""
+
+    async def scenario(client, rival):
+        async with rival.observe(group) as observer:
+            assert (await anext(observer)).state is tenure.State.VACANT
+            latch = client.latch(group, value="old")
+            assert (await anext(observer)).leader.id == "client"
+            latch.publish("new")
+            async for seen in observer:
+                if seen.leader.value == "new":
+                    break
+        await rival.evict(group, "client")
+        with pytest.raises(tenure.Evicted):
+            await latch.wait()
+
+    run(scenario)
+
+
+def test_a_spread_runs_a_task_for_each_shard(group):
+    async def scenario(client, rival):
+        led = asyncio.Queue()
+
+        async def task(term):
+            led.put_nowait(term.group)
+            await term.wait()
+
+        async with client.spread(group, 3, task):
+            assert {await led.get() for _ in range(3)} == {f"{group}/{shard}" for shard in range(3)}
+        assert await client.groups(group) == []
+
+    run(scenario)

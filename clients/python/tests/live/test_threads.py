@@ -1,0 +1,99 @@
+import os
+import queue
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import tenure
+
+PATIENCE = 30
+
+
+def queue_up(client, group):
+    events = queue.SimpleQueue()
+    latch = client.latch(group, events.put)
+    assert events.get(timeout=PATIENCE) == tenure.Waiting()
+    return latch
+
+
+def test_the_successor_waits_for_the_end_of_the_block(client, rival, group):
+    """G1, G2"""
+    with ThreadPoolExecutor() as pool:
+        with client.lead(group) as term:
+            successor = queue_up(rival, group)
+            transfer = pool.submit(rival.transfer, group)
+            assert term.wait(PATIENCE)
+            assert (term.reason, term.is_valid()) == (tenure.Reason.TRANSFERRED, True)
+            assert not successor.wait(0.2)
+        assert not term.is_valid()
+        assert successor.wait(PATIENCE)
+        assert transfer.result().token == successor.token > term.token
+
+
+def test_giving_up_the_wait_leaves_the_queue(client, rival, group):
+    """G8"""
+    with rival.lead(group):
+        with pytest.raises(TimeoutError), client.lead(group, timeout=0.2):
+            pytest.fail("two leaders")
+        queue_up(client, group)
+        assert [member.id for member in client.participants(group)] == ["rival", "client"]
+
+
+def test_closing_the_client_ends_a_held_term_and_all_waits(client, group):
+    with client.lead(group) as term, client.observe(group) as observer:
+        assert next(observer).leader.token == term.token
+        waiter = queue_up(client, group)
+        client.close()
+        assert (term.is_valid(), term.reason) == (False, tenure.Reason.RESIGNED)
+        assert all(seen.state is not tenure.State.UNKNOWN for seen in observer)
+        for call in waiter.wait, lambda: client.latch(group), lambda: client.leader(group):
+            with pytest.raises(tenure.Closed):
+                call()
+
+
+def test_a_task_may_close_its_own_selector(client, group):
+    selectors = queue.SimpleQueue()
+    selector = client.select(group, lambda term: selectors.get().close())
+    selectors.put(selector)
+    selector.wait_closed()
+    selector.close()
+    assert client.leader(group) is None
+
+
+def test_without_requeue_the_tasks_error_reaches_the_caller(client, group):
+    with pytest.raises(ZeroDivisionError):
+        client.select(group, lambda term: 1 / 0, requeue=False).wait_closed()
+
+
+def test_a_blocked_listener_delays_no_other_and_latches_need_no_threads(client, group):
+    release, heard = threading.Event(), queue.SimpleQueue()
+    client.latch(group, lambda event: release.wait(PATIENCE)).wait(PATIENCE)
+    for index in range(200):
+        client.latch(f"{group}/{index}", heard.put)
+    assert all(isinstance(heard.get(timeout=PATIENCE / 2), tenure.Elected) for _ in range(200))
+    assert threading.active_count() < 50
+    release.set()
+
+
+@pytest.mark.filterwarnings("ignore:.*multi-threaded:DeprecationWarning")
+def test_a_forked_child_neither_leads_nor_resigns(group, rival):
+    """G1"""
+    parent, verdict = os.getpid(), 1
+    try:
+        with tenure.Client(lease=2) as client, client.lead(group) as term, client.latch(f"{group}/latch") as latch:
+            assert latch.wait(PATIENCE)
+            if child := os.fork():
+                assert os.waitpid(child, 0)[1] == 0
+                assert not term.wait(2.2)
+                assert latch.is_leader()
+                assert rival.check_token(group, term.token)
+            else:
+                assert not (term.is_valid() or latch.is_leader())
+                assert term.wait()
+                with pytest.raises(tenure.Closed, match="parent"):
+                    client.latch(group)
+        verdict = 0
+    finally:
+        if os.getpid() != parent:
+            os._exit(verdict)
