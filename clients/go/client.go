@@ -1,0 +1,207 @@
+// Package tenure elects leaders through a Tenure broker.
+//
+// [Client.Select] runs a task in each term, with a context that is cancelled when the work must stop. [Client.Lead]
+// waits for a single term, and a [Latch] answers "do I lead?".
+package tenure
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	pb "tenure.example/tenure/tenurev1"
+)
+
+// Config holds a client's options. The zero value of each field is its default.
+type Config struct {
+	// Brokers lists HOST:PORT or unix:PATH, separated by commas. The default is $TENURE_BROKER, else 127.0.0.1:7470.
+	Brokers string
+	// ID labels the client's candidacies. The default is HOSTNAME:PID.
+	ID string
+	// Lease is how long a dead leader holds up its group. The default is 5 s, and the least is 250 ms.
+	Lease time.Duration
+	// StopMargin is how long before the deadline work is cancelled when renewals fail. The default is a fifth of the
+	// lease, and the most is half.
+	StopMargin time.Duration
+	// ClusterID refuses brokers of any other cluster. By default it is learned at the start.
+	ClusterID string
+	// Untied keeps a broker on a Unix socket from failing over as soon as this process exits. Set it if children may
+	// go on with the work.
+	Untied bool
+	// TLS turns TLS on for TCP, and so does any of the three files.
+	TLS *tls.Config
+	// CAFile, CertFile and KeyFile name PEM files. Without a CA, the system's roots apply.
+	CAFile, CertFile, KeyFile string
+	// BearerToken is sent with each call. It needs TLS, except to loopback and Unix sockets.
+	BearerToken string
+	// Logger hears of failures that the client overcomes. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// A Client is one session with a cluster of brokers. It is safe for concurrent use.
+type Client struct {
+	id      string
+	brokers *brokers
+	log     *slog.Logger
+	life    context.Context // Its cause says why the client has ended.
+	endLife context.CancelCauseFunc
+	running sync.WaitGroup
+
+	mu       sync.Mutex
+	session  *session
+	seats    map[*seat]struct{}
+	idle     []*link // Connections whose last lookup worked.
+	surveyed bool
+	closing  bool
+	failure  error         // The latest stream's.
+	alarm    time.Duration // When the keeper will next look at the session.
+	changed  signal
+	sendable signal
+	hurry    signal // The keeper must look sooner.
+}
+
+// New returns a client that connects in the background and keeps trying.
+func New(config Config) (*Client, error) {
+	if config.Lease != 0 && config.Lease < 250*time.Millisecond {
+		return nil, invalid("the lease must be at least 250ms, not %v", config.Lease)
+	}
+	if config.StopMargin < 0 || config.StopMargin > cmp.Or(config.Lease, defaultLease)/2 {
+		return nil, invalid("the stop margin must be from zero to half the lease, not %v", config.StopMargin)
+	}
+	host, _ := os.Hostname()
+	c := &Client{
+		id:    cmp.Or(config.ID, fmt.Sprintf("%s:%d", host, os.Getpid())),
+		log:   cmp.Or(config.Logger, slog.Default()),
+		seats: map[*seat]struct{}{},
+	}
+	err := checkText("id", c.id, maxName)
+	if err != nil {
+		return nil, err
+	}
+	if c.brokers, err = newBrokers(config); err != nil {
+		return nil, err
+	}
+	var process *pb.Process
+	if !config.Untied && c.brokers.anySocket() {
+		if process, err = thisProcess(); err != nil {
+			c.log.Warn("tenure: the session is not tied to this process", "error", err)
+		}
+	}
+	c.session = newSession(config.Lease, config.StopMargin, process)
+	c.surveyed = !c.needsSurvey()
+	c.life, c.endLife = context.WithCancelCause(context.Background())
+	c.spawn(c.keep)
+	return c, nil
+}
+
+// Ready waits for the client's first lease. It fails if the brokers refuse the client.
+func (c *Client) Ready(ctx context.Context) error {
+	err := c.await(ctx, &c.changed, func() bool { return c.session.renewedAttempt != 0 || c.life.Err() != nil })
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err != nil && c.failure != nil {
+		return fmt.Errorf("%w: %w", err, c.failure)
+	}
+	return cmp.Or(err, context.Cause(c.life))
+}
+
+// Close ends all terms, awaits the tasks of [Client.Select] and [Client.Spread], and then waits up to a lease for the
+// broker to confirm. A task must therefore not call it. Closing twice is harmless. The error is always nil.
+func (c *Client) Close() error {
+	var seats []*seat
+	c.edit(func() {
+		c.closing = true
+		seats = slices.SortedFunc(maps.Keys(c.seats), func(a, b *seat) int {
+			return cmp.Compare(a.candidacy.join.Candidacy, b.candidacy.join.Candidacy)
+		})
+	})
+	c.closeSeats(seats)
+	c.awaitBroker(func(ctx context.Context) { _ = c.await(ctx, &c.changed, c.session.settled) })
+	c.end(ErrClosed)
+	c.running.Wait()
+	return nil
+}
+
+func (c *Client) end(cause error) {
+	c.edit(func() {
+		c.endLife(cause)
+		c.session.fail(context.Cause(c.life))
+		for _, link := range c.idle {
+			c.spawn(func() { _ = link.close() })
+		}
+		c.idle = nil
+	})
+}
+
+func (c *Client) spawn(work func()) {
+	c.running.Add(1)
+	go func() {
+		defer c.running.Done()
+		work()
+	}()
+}
+
+// edit runs change under the lock, then wakes whoever it may concern.
+func (c *Client) edit(change func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	change()
+	if c.session.hasRequest() {
+		c.sendable.notify()
+	}
+	if c.session.nextTick(now()) < c.alarm {
+		c.hurry.notify()
+	}
+	c.changed.notify()
+}
+
+// await tests the condition under the lock, at first and after each signal, until it holds or ctx is done.
+func (c *Client) await(ctx context.Context, s *signal, condition func() bool) error {
+	for {
+		c.mu.Lock()
+		if condition() {
+			c.mu.Unlock()
+			return nil
+		}
+		woken := s.next()
+		c.mu.Unlock()
+		select {
+		case <-woken:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// awaitBroker gives wait one lease.
+func (c *Client) awaitBroker(wait func(context.Context)) {
+	c.mu.Lock()
+	ctx, cancel := context.WithTimeout(c.life, c.session.lease())
+	c.mu.Unlock()
+	defer cancel()
+	wait(ctx)
+}
+
+// A signal is a condition variable that can be selected on. Its methods need the client's lock.
+type signal struct{ waiting chan struct{} }
+
+func (s *signal) next() <-chan struct{} {
+	if s.waiting == nil {
+		s.waiting = make(chan struct{})
+	}
+	return s.waiting
+}
+
+func (s *signal) notify() {
+	if s.waiting != nil {
+		close(s.waiting)
+		s.waiting = nil
+	}
+}

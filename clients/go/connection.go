@@ -1,0 +1,187 @@
+package tenure
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"sync"
+	"time"
+
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+
+	pb "tenure.example/tenure/tenurev1"
+)
+
+// keep carries the session over one stream after another, until the client ends.
+func (c *Client) keep() {
+	addresses := c.brokers.addresses
+	rounds := rounds{brokers: len(addresses)}
+	for turn := 0; c.life.Err() == nil; turn++ {
+		if turn%len(addresses) == 0 && c.needsSurvey() {
+			c.survey()
+		}
+		address := addresses[turn%len(addresses)]
+		failure := fromBroker(address, c.attend(address))
+		if c.life.Err() != nil {
+			return
+		}
+		var everServed, served bool
+		limit := time.Second
+		c.edit(func() {
+			c.failure = failure
+			everServed, served = c.session.renewedAttempt != 0, c.session.renewedAttempt == c.session.attempt
+			if c.session.deadline != 0 {
+				limit = c.session.lease() / 10
+			}
+		})
+		if served {
+			rounds.succeed()
+		}
+		pause := rounds.fail(failure, limit)
+		if rounds.allRefused() && !everServed {
+			c.end(failure)
+			return
+		}
+		level := slog.LevelDebug
+		if served || rounds.refusals > 0 || turn < len(addresses) {
+			level = slog.LevelWarn
+		}
+		// The log's handler is user code, which must not delay the next stream.
+		go c.log.Log(context.Background(), level, "tenure: trying again", "error", failure)
+		paused, cancel := context.WithTimeout(c.life, pause)
+		c.tickUntil(paused)
+		cancel()
+	}
+}
+
+func (c *Client) needsSurvey() bool {
+	return len(c.brokers.addresses) > 1 && c.brokers.clusterID() == ""
+}
+
+// survey learns the cluster id from all brokers that answer, which must agree.
+func (c *Client) survey() {
+	ctx, cancel := context.WithTimeout(c.brokers.withHeaders(c.life), time.Second)
+	defer cancel()
+	clusters := make([]string, len(c.brokers.addresses))
+	var asking sync.WaitGroup
+	for i, address := range c.brokers.addresses {
+		asking.Add(1)
+		go func() {
+			defer asking.Done()
+			if link, err := c.brokers.dial(address); err == nil {
+				defer link.close()
+				response, _ := link.GetCluster(ctx, &pb.GetClusterRequest{})
+				clusters[i] = response.GetClusterId()
+			}
+		}()
+	}
+	asking.Wait()
+	var agreed, witness string
+	for i, cluster := range clusters {
+		if agreed == "" {
+			agreed, witness = cluster, c.brokers.addresses[i]
+		} else if cluster != "" && cluster != agreed {
+			c.end(status.Errorf(codes.FailedPrecondition, "the brokers disagree: %s is of cluster %s, %s is of cluster %s",
+				witness, agreed, c.brokers.addresses[i], cluster))
+			return
+		}
+	}
+	c.brokers.cluster.Store(agreed)
+	c.edit(func() { c.surveyed = true })
+}
+
+// attend runs one stream until it ends or falls silent, and says why.
+func (c *Client) attend(address string) error {
+	ctx, abandon := context.WithCancelCause(c.life)
+	var attempt uint32
+	c.edit(func() {
+		c.session.openStream(now())
+		attempt = c.session.attempt
+	})
+	c.spawn(func() { abandon(c.converse(ctx, address, attempt)) })
+	c.tickUntil(ctx)
+	c.edit(c.session.closeStream)
+	abandon(unavailable("no answer in time"))
+	return context.Cause(ctx)
+}
+
+// tickUntil runs the session's timers until ctx is done or the stream falls silent.
+func (c *Client) tickUntil(ctx context.Context) {
+	for {
+		var silent bool
+		var hurry <-chan struct{}
+		var sleep time.Duration
+		c.edit(func() {
+			now := now()
+			c.session.tick(now)
+			silent, c.alarm = c.session.isSilent(now), c.session.nextTick(now)
+			hurry, sleep = c.hurry.next(), c.alarm-now
+		})
+		if silent {
+			return
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-hurry:
+		case <-time.After(sleep):
+		}
+	}
+}
+
+func (c *Client) converse(ctx context.Context, address string, attempt uint32) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	link, err := c.brokers.dial(address)
+	if err != nil {
+		return err
+	}
+	context.AfterFunc(ctx, func() { _ = link.close() })
+	stream, err := link.Session(c.brokers.withHeaders(ctx))
+	if err != nil {
+		return err
+	}
+	c.spawn(func() { c.send(ctx, stream, attempt) })
+	for err == nil {
+		var response *pb.SessionResponse
+		if response, err = stream.Recv(); err == nil {
+			c.edit(func() { err = c.receive(response, attempt) })
+		}
+	}
+	if err == io.EOF {
+		return unavailable("the stream ended")
+	}
+	return err
+}
+
+func (c *Client) send(ctx context.Context, stream pb.Leadership_SessionClient, attempt uint32) {
+	var request *pb.SessionRequest
+	take := func() bool {
+		if !c.session.isCurrent(attempt) {
+			return false
+		}
+		request = c.session.takeRequest(now())
+		c.changed.notify()
+		return request != nil
+	}
+	// Recv reports why a Send failed.
+	for c.await(ctx, &c.sendable, take) == nil && stream.Send(request) == nil {
+	}
+}
+
+func (c *Client) receive(response *pb.SessionResponse, attempt uint32) error {
+	if !c.session.isCurrent(attempt) {
+		return context.Canceled
+	}
+	if response.Opened != nil {
+		theirs, ours := response.Opened.ClusterId, c.brokers.clusterID()
+		if ours != "" && theirs != ours {
+			return status.Errorf(codes.FailedPrecondition, "it is of cluster %s, not %s", theirs, ours)
+		}
+		c.brokers.cluster.Store(theirs)
+	}
+	c.session.apply(response, now())
+	return nil
+}

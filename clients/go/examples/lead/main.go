@@ -1,0 +1,33 @@
+// Lead does the billing while it leads. Start it twice, and stop the leader with Ctrl-C.
+package main
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"tenure.example/tenure"
+)
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	client, err := tenure.New(tenure.Config{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer client.Close()
+
+	err = client.Select(ctx, "billing", func(ctx context.Context, term *tenure.Term) error {
+		fmt.Println("leading with token", term.Token())
+		<-ctx.Done()
+		fmt.Println("stopping:", context.Cause(ctx))
+		return nil
+	})
+	if ctx.Err() == nil {
+		log.Fatal(err)
+	}
+}

@@ -1,0 +1,98 @@
+//go:build live
+
+// What the conformance suite cannot reach through the driver. These tests need a broker at TENURE_BROKER.
+
+package tenure
+
+import (
+	"context"
+	"errors"
+	"os"
+	"testing"
+	"time"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+func connect(t *testing.T, id string) *Client {
+	equal(t, os.Getenv("TENURE_BROKER") != "", true)
+	client := must(New(Config{ID: id}))
+	t.Cleanup(func() { client.Close() })
+	return client
+}
+
+func queueUp(t *testing.T, client *Client) *Latch {
+	events := make(chan Event, 10)
+	latch := must(client.Latch(t.Name(), func(event Event) { events <- event }))
+	equal(t, <-events, Event{Kind: Waiting})
+	return latch
+}
+
+func briefly(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// G1, G2
+func TestTheSuccessorWaitsForTheRelease(t *testing.T) {
+	client, rival := connect(t, "client"), connect(t, "rival")
+	waiting, cancel := context.WithCancel(t.Context())
+	term := must(client.Lead(waiting, t.Name()))
+	cancel()
+	successor := queueUp(t, rival)
+	transferred := make(chan *Participant)
+	go func() { transferred <- must(rival.Transfer(t.Context(), t.Name(), "")) }()
+
+	<-term.Context().Done()
+	equal[error](t, context.Cause(term.Context()), Transferred)
+	equal(t, successor.Wait(briefly(t)), context.DeadlineExceeded)
+	equal(t, term.Valid(), true)
+	term.Release()
+	term.Release()
+	equal(t, term.Valid(), false)
+	equal(t, successor.Wait(t.Context()), nil)
+	equal(t, (<-transferred).Token > term.Token(), true)
+}
+
+// G8
+func TestGivingUpTheWaitLeavesTheQueue(t *testing.T) {
+	client := connect(t, "client")
+	must(connect(t, "rival").Lead(t.Context(), t.Name()))
+	_, err := client.Lead(briefly(t), t.Name())
+	equal(t, err, context.DeadlineExceeded)
+	queueUp(t, client)
+	equal(t, len(must(client.Participants(t.Context(), t.Name()))), 2)
+}
+
+func TestClosingTheClientEndsAHeldTermAndAllWaits(t *testing.T) {
+	client := connect(t, "client")
+	term := must(client.Lead(t.Context(), t.Name()))
+	waiter := queueUp(t, client)
+	var last error
+	for _, last = range client.Observe(t.Context(), t.Name()) {
+		client.Close()
+	}
+	equal(t, term.Valid(), false)
+	equal[error](t, context.Cause(term.Context()), Resigned)
+	_, leading := client.Lead(t.Context(), t.Name())
+	_, asking := client.Leader(t.Context(), t.Name())
+	for _, err := range []error{last, waiter.Wait(t.Context()), leading, asking} {
+		equal(t, errors.Is(err, ErrClosed), true)
+	}
+}
+
+// G5
+func TestATaskThatPanicsReleasesItsTerm(t *testing.T) {
+	client := connect(t, "client")
+	defer func() {
+		equal[any](t, recover(), "broken")
+		equal(t, must(client.Leader(t.Context(), t.Name())), nil)
+	}()
+	_ = client.Select(t.Context(), t.Name(), func(context.Context, *Term) error { panic("broken") })
+}

@@ -1,0 +1,18 @@
+module tenure.example/driver
+
+go 1.24.0
+
+require (
+	golang.org/x/sys v0.39.0
+	google.golang.org/genproto/googleapis/rpc v0.0.0-20251202230838-ff82c1b0f217
+	google.golang.org/grpc v1.79.3
+	tenure.example/tenure v0.0.0
+)
+
+require (
+	golang.org/x/net v0.48.0 // indirect
+	golang.org/x/text v0.32.0 // indirect
+	google.golang.org/protobuf v1.36.10 // indirect
+)
+
+replace tenure.example/tenure => ../../../clients/go
