@@ -1,3 +1,53 @@
 //! Leader election with leases and fencing tokens, through a Tenure broker.
+//!
+//! ```no_run
+//! # async fn example() -> tenure_client::Result<()> {
+//! let client = tenure_client::Client::builder().build()?;
+//! let term = client.lead("billing").await?;
+//! println!("leading with token {}", term.token());
+//! term.stopped().await;
+//! term.release().await;
+//! # Ok(()) }
+//! ```
+//!
+//! A [`Term`] is held until you release it. A [`Latch`] stays in its group and answers "do I lead?". A [`Selector`]
+//! runs a task in each term, and a [`Spread`] does so for a fair share of many groups.
+//!
+//! The async methods need a Tokio runtime. Leases are renewed on a thread of this crate's own, which all clients of a
+//! process share, so blocking that runtime costs no term.
 
+#![warn(missing_docs)]
+
+mod backoff;
+mod brokers;
+mod builder;
+mod candidate;
+mod client;
+pub mod clock;
+mod credentials;
+mod engine;
+mod error;
+mod event;
+mod latch;
+mod lookup;
+mod observer;
 pub mod proto;
+mod selector;
+#[doc(hidden)]
+#[allow(missing_docs)]
+pub mod session;
+mod spread;
+mod term;
+
+pub use builder::Builder;
+pub use candidate::Candidate;
+pub use client::Client;
+pub use error::{Error, Result};
+pub use event::{Event, Events};
+pub use latch::Latch;
+pub use observer::{Observation, Observer};
+pub use proto::{Group, Participant, Reason};
+pub use selector::{Repeat, Selector};
+pub use spread::Spread;
+pub use term::{Candidacy, Term};
+pub use tonic::Code;

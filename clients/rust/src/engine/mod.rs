@@ -1,0 +1,198 @@
+//! Gives a [`Session`] its clock, its timer and its streams, on a thread where no user code runs.
+
+mod deadline;
+mod seat;
+mod stream;
+
+use std::{
+    collections::HashMap,
+    future, mem,
+    sync::{Arc, LazyLock, Mutex},
+    task::Waker,
+    thread,
+    time::Duration,
+};
+
+use rand::{SeedableRng, rngs::StdRng};
+use tokio::{
+    runtime,
+    sync::{Notify, watch},
+    task::AbortHandle,
+};
+
+pub(crate) use self::seat::Seat;
+use self::{deadline::Deadline, seat::Slot};
+use crate::{
+    Error,
+    brokers::Brokers,
+    clock::{self, Time},
+    session::{Config, Key, Notice, Output, Session},
+};
+
+/// Runs the connections of all clients in this process.
+pub(crate) static BACKGROUND: LazyLock<runtime::Handle> = LazyLock::new(|| {
+    let runtime = runtime::Builder::new_current_thread().enable_all().build().expect("cannot create Tenure's runtime");
+    let handle = runtime.handle().clone();
+    let run = move || runtime.block_on(future::pending::<()>());
+    thread::Builder::new().name("tenure-client".into()).spawn(run).expect("cannot start Tenure's thread");
+    handle
+});
+
+#[derive(Debug, Default)]
+pub(crate) struct Health {
+    pub has_had_lease: bool,
+    /// Why the latest stream failed, until a lease is renewed again.
+    pub trouble: Option<Error>,
+    pub finished: Option<Error>,
+}
+
+pub(crate) struct Engine {
+    pub brokers: Brokers,
+    pub lease: Duration,
+    pub health: watch::Sender<Health>,
+    /// Fires whenever the deadline has been extended.
+    pub renewed: Notify,
+    deadline: Deadline,
+    tie_to_process: bool,
+    state: Mutex<State>,
+    timer_changed: Notify,
+}
+
+struct State {
+    session: Session,
+    slots: HashMap<Key, Arc<Slot>>,
+    /// What was last stored in [`Engine::deadline`].
+    deadline: Option<Time>,
+    /// When the timer task will wake by itself.
+    timer: Option<Time>,
+    stream: Option<AbortHandle>,
+    /// Wakes the transport when it is waiting for a request.
+    sender: Option<Waker>,
+}
+
+impl Engine {
+    pub fn start(config: Config, brokers: Brokers, tie_to_process: bool) -> Arc<Self> {
+        let lease = config.lease;
+        let session = Session::new(config, StdRng::from_os_rng());
+        let state = State { session, slots: HashMap::new(), deadline: None, timer: None, stream: None, sender: None };
+        let engine = Arc::new(Self {
+            brokers,
+            lease,
+            health: watch::Sender::default(),
+            renewed: Notify::new(),
+            deadline: Deadline::default(),
+            tie_to_process,
+            state: Mutex::new(state),
+            timer_changed: Notify::new(),
+        });
+        BACKGROUND.spawn(engine.clone().run());
+        engine
+    }
+
+    /// Gives the session an input and carries out what follows from it, on the caller's thread.
+    pub fn with<T>(self: &Arc<Self>, input: impl FnOnce(&mut Session, Time) -> T) -> T {
+        self.with_state(|state, now| input(&mut state.session, now))
+    }
+
+    /// Waits until the session is over, and says why.
+    pub async fn finished(&self) -> Error {
+        self.until(|health| health.finished.clone()).await
+    }
+
+    pub async fn until<T>(&self, mut check: impl FnMut(&Health) -> Option<T>) -> T {
+        let mut found = None;
+        let passes = |health: &Health| {
+            found = check(health);
+            found.is_some()
+        };
+        drop(self.health.subscribe().wait_for(passes).await);
+        found.expect("the sender lives as long as the engine")
+    }
+
+    fn with_state<T>(self: &Arc<Self>, input: impl FnOnce(&mut State, Time) -> T) -> T {
+        let mut state = self.state.lock().expect("no user code runs under this lock");
+        let result = input(&mut state, clock::now());
+        while let Some(output) = state.session.poll_output() {
+            self.carry_out(&mut state, output);
+        }
+        let sender = if state.session.has_request() { state.sender.take() } else { None };
+        let timeout = state.session.poll_timeout();
+        if timeout.is_some_and(|timeout| state.timer.is_none_or(|timer| timeout < timer)) {
+            state.timer = timeout;
+            self.timer_changed.notify_one();
+        }
+        drop(state);
+        if let Some(sender) = sender {
+            sender.wake();
+        }
+        result
+    }
+
+    fn carry_out(self: &Arc<Self>, state: &mut State, output: Output) {
+        match output {
+            Output::Connect { attempt, broker } => {
+                state.stream = Some(BACKGROUND.spawn(stream::run(self.clone(), attempt, broker)).abort_handle());
+            }
+            Output::Abandon { cause, .. } => {
+                state.stream.take().inspect(AbortHandle::abort);
+                state.sender.take().inspect(Waker::wake_by_ref);
+                if cause != Error::Closed {
+                    self.report(cause);
+                }
+            }
+            Output::Deadline(None) => {
+                self.deadline.clear();
+                state.deadline = None;
+            }
+            Output::Deadline(Some(deadline)) if self.deadline.extend(state.deadline, deadline) => {
+                state.deadline = Some(deadline);
+                self.renewed.notify_waiters();
+                self.health.send_if_modified(|health| {
+                    !mem::replace(&mut health.has_had_lease, true) | health.trouble.take().is_some()
+                });
+            }
+            Output::Deadline(Some(_)) => state.session.expire(),
+            Output::Notice(key, Notice::Gone) => {
+                state.slots.remove(&key).expect("each seat has a slot").apply(Notice::Gone);
+            }
+            Output::Notice(key, notice) => state.slots[&key].apply(notice),
+            Output::Finished(cause) => self.health.send_modify(|health| health.finished = Some(cause)),
+        }
+    }
+
+    /// Logs the start of an outage, and refusals. A subscriber is user code and may block, so it gets another thread.
+    fn report(&self, cause: Error) {
+        self.health.send_modify(|health| {
+            let was = health.trouble.replace(cause.clone());
+            if was.is_none_or(|was| cause.is_refusal() && !was.is_refusal()) && tracing::enabled!(tracing::Level::WARN)
+            {
+                BACKGROUND.spawn_blocking(move || tracing::warn!("{cause}"));
+            }
+        });
+    }
+
+    async fn run(self: Arc<Self>) {
+        tokio::select! {
+            _ = self.finished() => {}
+            () = self.keep_time() => {}
+        }
+    }
+
+    async fn keep_time(self: &Arc<Self>) {
+        match self.brokers.agree().await {
+            Ok(()) => self.with(|session, now| session.start(now, self.brokers.cluster_id())),
+            Err(mismatch) => self.with(|session, _| session.finish(mismatch)),
+        }
+        loop {
+            let sleep = self.with_state(|state, now| {
+                state.timer = state.session.poll_timeout();
+                state.timer.map_or(Duration::MAX, |timer| timer.saturating_sub(now))
+            });
+            if tokio::time::timeout(sleep, self.timer_changed.notified()).await.is_err() {
+                // If this thread was held up, answers may be waiting. Read them before calling the broker silent.
+                tokio::task::yield_now().await;
+                self.with(Session::handle_timeout);
+            }
+        }
+    }
+}

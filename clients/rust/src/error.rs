@@ -1,0 +1,75 @@
+use std::{error::Error as _, io, iter};
+
+use tonic::{Code, Status};
+
+/// The result of this crate's fallible calls.
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// Why a call, a candidacy or a whole client failed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs)]
+pub enum Error {
+    /// An option or argument is unusable.
+    #[error("{0}")]
+    Invalid(String),
+    /// Nothing listens at the address.
+    #[error("no broker at {address}; start one with `tenure serve`")]
+    NoBroker { address: String },
+    /// The connection failed or the broker stayed silent.
+    #[error("cannot reach the broker at {address}: {cause}")]
+    Unreachable { address: String, cause: String },
+    /// A broker answered with an error.
+    #[error("{message} (from the broker at {address})")]
+    Status { address: String, code: Code, message: String },
+    /// Two brokers stand on different stores, which would each elect a leader.
+    #[error("the broker at {address} belongs to cluster {found}, but {witness} belongs to cluster {expected}")]
+    ClusterMismatch { address: String, found: String, witness: String, expected: String },
+    /// The candidacy was not accepted.
+    #[error("cannot join {group:?}: {message}")]
+    Refused { group: String, code: Code, message: String },
+    /// An operator removed the candidacy.
+    #[error("evicted from {group:?}")]
+    Evicted { group: String },
+    /// The client, or the latch, has been closed.
+    #[error("closed")]
+    Closed,
+}
+
+impl Error {
+    /// The gRPC status code that stands for this error.
+    pub fn code(&self) -> Code {
+        match self {
+            Self::Invalid(_) => Code::InvalidArgument,
+            Self::NoBroker { .. } | Self::Unreachable { .. } => Code::Unavailable,
+            Self::Status { code, .. } | Self::Refused { code, .. } => *code,
+            Self::ClusterMismatch { .. } => Code::FailedPrecondition,
+            Self::Evicted { .. } => Code::Aborted,
+            Self::Closed => Code::Cancelled,
+        }
+    }
+
+    /// Whether waiting cannot cure it.
+    pub(crate) fn is_refusal(&self) -> bool {
+        use Code::*;
+        matches!(self.code(), InvalidArgument | FailedPrecondition | Unauthenticated | PermissionDenied)
+    }
+
+    pub(crate) fn unreachable(address: &str, cause: impl ToString) -> Self {
+        Self::Unreachable { address: address.to_owned(), cause: cause.to_string() }
+    }
+
+    /// Only a status that tonic made of a transport failure has a source. The broker's own have none.
+    pub(crate) fn from_status(address: &str, status: &Status) -> Self {
+        let Some(root) = iter::successors(status.source(), |&error| error.source()).last() else {
+            let (code, message) = (status.code(), status.message().to_owned());
+            return Self::Status { address: address.to_owned(), code, message };
+        };
+        match root.downcast_ref::<io::Error>().map(io::Error::kind) {
+            Some(io::ErrorKind::ConnectionRefused | io::ErrorKind::NotFound) => {
+                Self::NoBroker { address: address.to_owned() }
+            }
+            _ => Self::unreachable(address, root),
+        }
+    }
+}

@@ -1,0 +1,71 @@
+use std::time::Duration;
+
+use crate::{Candidate, Client, Events, Participant, Result, engine::Seat, session::Mode};
+
+/// A standing candidacy, which joins again at the back after each loss. Dropping it resigns.
+///
+/// When the broker asks a latch to stop, its term ends at once. Work that needs time to stop wants a
+/// [`Term`](crate::Term).
+#[derive(Debug)]
+#[must_use = "dropping a latch resigns"]
+pub struct Latch(Seat);
+
+impl Client {
+    /// Joins a group in the background. A refusal shows in [`Latch::wait`] and [`Latch::events`].
+    pub fn latch(&self, candidate: impl Into<Candidate>) -> Latch {
+        Latch(Seat::enter(self, candidate.into(), Mode::Latch))
+    }
+}
+
+impl Latch {
+    /// The group's name.
+    pub fn group(&self) -> &str {
+        &self.0.group
+    }
+
+    /// Whether it leads at this moment, by the clock: no I/O and no lock. A "no" is final for that term.
+    pub fn is_leader(&self) -> bool {
+        self.0.lead().is_some()
+    }
+
+    /// The fencing token, if it leads at this moment.
+    pub fn token(&self) -> Option<u64> {
+        self.0.lead().map(|lead| lead.token)
+    }
+
+    /// The fencing token and the time left until the deadline, if it leads at this moment.
+    pub fn token_and_time_left(&self) -> Option<(u64, Duration)> {
+        self.0.lead().map(|lead| (lead.token, lead.time_left))
+    }
+
+    /// Waits until it leads, and returns the token. It fails once the latch is closed, refused or evicted.
+    pub async fn wait(&self) -> Result<u64> {
+        self.0.until(|| self.token().map(Ok).or_else(|| self.0.status().dismissed.as_deref().cloned().map(Err))).await
+    }
+
+    /// Like [`Latch::wait`], with `None` after `timeout`. The latch stays in the queue.
+    pub async fn wait_timeout(&self, timeout: Duration) -> Result<Option<u64>> {
+        tokio::time::timeout(timeout, self.wait()).await.ok().transpose()
+    }
+
+    /// The present state, if it is waiting or elected, and then every event. They are kept until you read them.
+    pub fn events(&self) -> Events {
+        self.0.events()
+    }
+
+    /// Replaces the value that observers see, for this and later terms.
+    pub fn publish(&self, value: impl Into<String>) -> Result<()> {
+        self.0.publish(value.into())
+    }
+
+    /// Asks a broker for the group's queue, leader first. The answer can disagree with [`Latch::is_leader`].
+    pub async fn participants(&self) -> Result<Vec<Participant>> {
+        self.0.client.participants(self.group()).await
+    }
+
+    /// Resigns at once. The future waits up to one lease for the broker to confirm. Closing twice is harmless.
+    pub fn close(&self) -> impl Future<Output = ()> + Send + '_ {
+        self.0.release();
+        self.0.confirmed()
+    }
+}

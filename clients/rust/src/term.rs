@@ -1,0 +1,123 @@
+use std::{sync::Arc, time::Duration};
+
+use crate::{Candidate, Client, Error, Reason, Result, clock::Time, engine::Seat, session::Mode};
+
+/// A place in a queue that leads to one [`Term`]. Until then it joins again after any loss. Dropping it leaves.
+#[derive(Debug)]
+#[must_use = "dropping a candidacy leaves the queue"]
+pub struct Candidacy(pub(crate) Arc<Seat>);
+
+/// One unbroken period of leading. The successor starts when it is released or its last clone is dropped, or else
+/// when the lease or the broker's grace period has run out.
+#[derive(Clone, Debug)]
+#[must_use = "dropping a term releases it"]
+pub struct Term {
+    seat: Arc<Seat>,
+    token: u64,
+}
+
+impl Client {
+    /// Joins a group and waits for the lead. Dropping the future leaves the queue.
+    pub async fn lead(&self, candidate: impl Into<Candidate>) -> Result<Term> {
+        self.candidacy(candidate).term().await
+    }
+
+    /// The first half of [`Client::lead`]: joins a group in the background.
+    pub fn candidacy(&self, candidate: impl Into<Candidate>) -> Candidacy {
+        Candidacy(Arc::new(Seat::enter(self, candidate.into(), Mode::Term)))
+    }
+}
+
+impl Candidacy {
+    /// Waits until it has its place: `true` if that is behind another, `false` if it has been elected.
+    pub async fn waiting(&self) -> Result<bool> {
+        self.0.until(|| self.outcome().map(|outcome| outcome.map(|_| false)).or(self.is_waiting())).await
+    }
+
+    /// Waits for the lead. It fails if the candidacy is refused or evicted, or the client is closed.
+    pub async fn term(self) -> Result<Term> {
+        let token = self.0.until(|| self.outcome()).await?;
+        Ok(Term { seat: self.0, token })
+    }
+
+    fn is_waiting(&self) -> Option<Result<bool>> {
+        self.0.status().waiting.then_some(Ok(true))
+    }
+
+    fn outcome(&self) -> Option<Result<u64>> {
+        let status = self.0.status();
+        status.granted.map(Ok).or_else(|| status.dismissed.as_deref().cloned().map(Err))
+    }
+}
+
+impl Term {
+    /// The group's name.
+    pub fn group(&self) -> &str {
+        &self.seat.group
+    }
+
+    /// The fencing token: above that of every earlier term in the group.
+    pub fn token(&self) -> u64 {
+        self.token
+    }
+
+    /// Whether the term holds at this moment, by the clock: no I/O and no lock. A "no" is final.
+    pub fn is_valid(&self) -> bool {
+        self.seat.lead().is_some()
+    }
+
+    /// When the term ends unless it is renewed, on the scale of [`clock::now`](crate::clock::now). `None` once it is
+    /// over.
+    pub fn deadline(&self) -> Option<Time> {
+        self.seat.lead().map(|lead| lead.deadline)
+    }
+
+    /// The time until the deadline. Zero once the term is over.
+    pub fn time_left(&self) -> Duration {
+        self.seat.lead().map_or(Duration::ZERO, |lead| lead.time_left)
+    }
+
+    /// Waits until [`Term::deadline`] differs from `known`, and returns it. It is cancel safe.
+    pub async fn deadline_changed(&self, known: Time) -> Option<Time> {
+        loop {
+            let renewed = self.seat.engine().renewed.notified();
+            tokio::select! {
+                changed = self.seat.until(|| Some(self.deadline()).filter(|&now| now != Some(known))) => return changed,
+                () = renewed => {}
+            }
+        }
+    }
+
+    /// Why the work should stop, if the stop signal has fired. The term may still be valid.
+    pub fn stop_reason(&self) -> Option<Reason> {
+        let lapsed = !self.is_valid();
+        self.seat.status().stop.or(lapsed.then_some(Reason::Expired))
+    }
+
+    /// The stop signal: it fires when the broker asks, at the stop margin when renewals fail, or on a loss. Finish the
+    /// work, then release. It is cancel safe.
+    pub async fn stopped(&self) -> Reason {
+        self.seat.until(|| self.stop_reason()).await
+    }
+
+    /// Waits until the term is no longer valid. It is cancel safe.
+    pub async fn ended(&self) -> Reason {
+        self.seat.until(|| if self.is_valid() { None } else { self.stop_reason() }).await
+    }
+
+    /// The eviction or refusal that stopped the term, if any. After one, do not join again.
+    pub fn failure(&self) -> Option<Error> {
+        self.seat.status().failure()
+    }
+
+    /// Replaces the value that observers see.
+    pub fn publish(&self, value: impl Into<String>) -> Result<()> {
+        self.seat.publish(value.into())
+    }
+
+    /// Ends the term at once, for all its clones. The future waits up to one lease for the broker to confirm.
+    pub fn release(&self) -> impl Future<Output = ()> + Send + '_ {
+        self.seat.release();
+        self.seat.confirmed()
+    }
+}
