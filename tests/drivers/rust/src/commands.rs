@@ -1,0 +1,170 @@
+use std::{collections::HashMap, sync::Arc, thread, time::Duration};
+
+use tenure_client::{Client, Error, Observation, Repeat, Result};
+use tokio_util::task::TaskTracker;
+
+use crate::{
+    candidates::{Entry, Options, Task, listen, millis},
+    output::{self, print, print_at},
+};
+
+pub struct Driver {
+    client: Client,
+    entries: HashMap<String, Arc<Entry>>,
+    /// What must have printed its last line before the driver exits.
+    unfinished: TaskTracker,
+}
+
+impl Driver {
+    pub fn new(client: Client) -> Self {
+        let driver = Self { client, entries: HashMap::new(), unfinished: TaskTracker::new() };
+        driver.ask("-", |client, group| async move {
+            match client.ready().await {
+                Err(Error::Closed) => Ok(()),
+                outcome => outcome.map(|()| print("ready", &group, &[])),
+            }
+        });
+        driver
+    }
+
+    pub async fn finish(self) {
+        self.client.close().await;
+        self.unfinished.close();
+        self.unfinished.wait().await;
+    }
+
+    pub fn execute(&mut self, line: &str) {
+        match line.split_whitespace().collect::<Vec<_>>()[..] {
+            [] => {}
+            ["join", group, ref options @ ..] => self.join(group, Options(options)),
+            ["many", prefix, count] => numbered(prefix, count).for_each(|group| self.join(&group, Options(&[]))),
+            ["select", group, ref options @ ..] => self.select(group, Options(options)),
+            ["spread", set, shards, ref options @ ..] => self.spread(set, shards, Options(options)),
+            ["leave", group] => self.leave(group, [group.to_owned()]),
+            ["leavemany", prefix, count] => self.leave(prefix, numbered(prefix, count)),
+            ["poll", group] => self.poll(group),
+            ["await", group, timeout] => {
+                let (entry, timeout) = (self.entries[group].clone(), millis(timeout));
+                self.ask(group, move |_, group| async move {
+                    entry.latch().wait_timeout(timeout).await.map(|token| print("awaited", &group, &[&token.is_some()]))
+                });
+            }
+            ["publish", group, value] => drop(output::check(group, self.entries[group].latch().publish(value))),
+            ["observe", group] => self.ask(group, observe),
+            ["participants", group] => self.ask(group, |client, group| async move {
+                let ids: Vec<_> = client.participants(&group).await?.into_iter().map(|each| each.id).collect();
+                print("participants", &group, &[&ids.join(",")]);
+                Ok(())
+            }),
+            ["groups", prefix] => self.ask(prefix, |client, prefix| async move {
+                client.groups(&prefix).await.map(|groups| print("groups", &prefix, &[&groups.len()]))
+            }),
+            ["check", group, token] => {
+                let token = token.parse().expect("a token");
+                self.ask(group, move |client, group| async move {
+                    client.check_token(&group, token).await.map(|current| print("checked", &group, &[&current]))
+                });
+            }
+            ["transfer", group, ref to @ ..] => {
+                let to = to.first().map(ToString::to_string);
+                self.ask(group, |client, group| async move {
+                    let leader = client.transfer(&group, to.as_deref(), None).await;
+                    leader.map(|leader| print("transferred", &group, &[&leader.id]))
+                });
+            }
+            ["evict", group, id] => {
+                let id = id.to_owned();
+                self.ask(group, |client, group| async move {
+                    client.evict(&group, &id, None).await.map(|()| print("evicted", &group, &[]))
+                });
+            }
+            ["close"] => {
+                let client = self.client.clone();
+                self.unfinished.spawn(async move {
+                    client.close().await;
+                    client.close().await;
+                    print("closed", "-", &[]);
+                });
+            }
+            _ => panic!("unknown command {line:?}"),
+        }
+    }
+
+    /// Runs a command in the background, and prints its error if it fails.
+    fn ask<F>(&self, group: &str, command: impl FnOnce(Client, String) -> F)
+    where
+        F: Future<Output = Result<()>> + Send + 'static,
+    {
+        let (outcome, group) = (command(self.client.clone(), group.to_owned()), group.to_owned());
+        tokio::spawn(async move { output::check(&group, outcome.await) });
+    }
+
+    fn join(&mut self, group: &str, options: Options) {
+        let latch = self.client.latch(options.candidate(group));
+        self.unfinished.spawn(listen(group.to_owned(), latch.events(), options));
+        self.entries.insert(group.to_owned(), Arc::new(Entry::Latch(latch)));
+    }
+
+    fn select(&mut self, group: &str, options: Options) {
+        let repeat = if options.has("requeue") { Repeat::Requeue } else { Repeat::Once };
+        let task = Task::new(options);
+        let each_term = task.clone();
+        let selector = self.client.selector(options.candidate(group), repeat, move |term| each_term.clone().run(term));
+        self.supervise(group, Entry::Selector(selector, task));
+    }
+
+    fn spread(&mut self, set: &str, shards: &str, options: Options) {
+        let (shards, task) = (shards.parse().expect("a number of shards"), Task::new(options));
+        if let Some(spread) = output::check(set, self.client.spread(set, shards, move |_, term| task.clone().run(term)))
+        {
+            self.supervise(set, Entry::Spread(spread));
+        }
+    }
+
+    fn supervise(&mut self, group: &str, entry: Entry) {
+        let entry = Arc::new(entry);
+        self.entries.insert(group.to_owned(), entry.clone());
+        self.ask(group, |_, _| async move { entry.finished().await });
+    }
+
+    fn leave(&mut self, label: &str, groups: impl IntoIterator<Item = String>) {
+        let entries: Vec<_> = groups.into_iter().map(|group| self.entries[&group].clone()).collect();
+        let before = output::now();
+        entries.iter().for_each(|entry| drop(entry.close()));
+        print_at(before, "left", label, &[]);
+        let label = label.to_owned();
+        self.unfinished.spawn(async move {
+            futures::future::join_all(entries.iter().map(|entry| entry.close())).await;
+            print("closed", &label, &[]);
+        });
+    }
+
+    fn poll(&self, group: &str) {
+        let (entry, group) = (self.entries[group].clone(), group.to_owned());
+        thread::spawn(move || {
+            loop {
+                let before = output::now();
+                if let Some(token) = entry.token() {
+                    print_at(before, "acts", &group, &[&token]);
+                }
+                thread::sleep(Duration::from_millis(1));
+            }
+        });
+    }
+}
+
+fn numbered(prefix: &str, count: &str) -> impl Iterator<Item = String> {
+    (0..count.parse::<u32>().expect("a count")).map(move |index| format!("{prefix}{index}"))
+}
+
+async fn observe(client: Client, group: String) -> Result<()> {
+    let mut observer = client.observe(&group);
+    while let Some(observation) = observer.recv().await {
+        match observation? {
+            Observation::Led(leader) => print("observed", &group, &[&"led", &leader.id, &leader.token, &leader.value]),
+            Observation::Vacant => print("observed", &group, &[&"vacant"]),
+            Observation::Unknown => print("observed", &group, &[&"unknown"]),
+        }
+    }
+    Ok(())
+}
