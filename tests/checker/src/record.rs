@@ -1,0 +1,75 @@
+//! One line of a history.
+
+use serde::Deserialize;
+
+/// An instant on the history's one clock, or a length of time.
+pub type Nanos = u64;
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct Record {
+    pub at: Nanos,
+    pub who: Option<String>,
+    pub group: Option<String>,
+    #[serde(flatten)]
+    pub event: Event,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(tag = "event", rename_all = "lowercase")]
+pub enum Event {
+    Start {
+        prompt: Nanos,
+        stale: Option<Nanos>,
+    },
+    Join {
+        #[serde(default)]
+        priority: i32,
+        #[serde(default)]
+        selector: bool,
+        #[serde(default)]
+        spread: bool,
+    },
+    Waiting,
+    Elected {
+        token: u64,
+    },
+    Acts {
+        token: u64,
+    },
+    Lost {
+        token: u64,
+        reason: String,
+    },
+    Left,
+    Observe,
+    Observed {
+        state: State,
+        #[serde(default)]
+        token: u64,
+    },
+    Exit,
+    Fault {
+        until: Nanos,
+        kind: Option<FaultKind>,
+    },
+    End {
+        leftovers: Vec<String>,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum State {
+    Led,
+    Vacant,
+    Unknown,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum FaultKind {
+    /// A broker is lost, and its clients can reach another.
+    Broker,
+    /// The process is frozen.
+    Pause,
+}

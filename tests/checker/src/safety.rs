@@ -1,0 +1,66 @@
+//! G1, G2 and G8, which no fault excuses.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::Violation;
+use crate::history::{Group, Run};
+use crate::record::{Event, Nanos};
+
+/// G1: two terms overlap if each had begun before the other's last act.
+pub(crate) fn one_leader(group: &Group) -> Result<(), Violation> {
+    let mut spans: Vec<_> =
+        group.terms.iter().filter_map(|(key, term)| Some((term.begun_by()?, term.last_act?, key))).collect();
+    spans.sort();
+    let mut running: Vec<(Nanos, Nanos, &(u64, String))> = Vec::new();
+    for span @ (begun, last_act, (token, who)) in spans {
+        running.retain(|&(_, until, _)| until > begun);
+        if let Some((_, until, (other_token, other))) = running.iter().find(|&&(from, ..)| from <= last_act) {
+            return Err(Violation::TwoLeaders(format!(
+                "in {}, {who} led with token {token} from {begun}, while {other} led with {other_token} until {until}",
+                group.name
+            )));
+        }
+        running.push(span);
+    }
+    Ok(())
+}
+
+/// G2: tokens rise with time, each serves one term, and an ended term stays so.
+pub(crate) fn rising_tokens(group: &Group) -> Result<(), Violation> {
+    let broken = |evidence: String| Err(Violation::TokenDidNotRise(format!("in {}, {evidence}", group.name)));
+    let mut previous_token = None;
+    let mut latest_act = None;
+    for ((token, who), term) in &group.terms {
+        if previous_token.replace(token) == Some(token) {
+            return broken(format!("{who} shared token {token} with another"));
+        }
+        if let (Some(begun), Some((acted, lower))) = (term.begun_by(), latest_act)
+            && begun < acted
+        {
+            return broken(format!("{who} had token {token} at {begun}, yet token {lower} was in use at {acted}"));
+        }
+        latest_act = latest_act.max(term.last_act.map(|at| (at, token)));
+    }
+
+    let mut selectors = BTreeSet::new();
+    let mut last_tokens = BTreeMap::new();
+    for entry in &group.entries {
+        let (who, at) = (&entry.who, entry.at);
+        match entry.event {
+            Event::Join { selector, spread, .. } if selector || spread => _ = selectors.insert(who),
+            Event::Elected { token } if last_tokens.insert(who, token) >= Some(token) => {
+                return broken(format!("{who} was elected at {at} with token {token}, no higher than its last"));
+            }
+            Event::Lost { token, .. } if !selectors.contains(who) && group.last_act(token, who) > Some(at) => {
+                return broken(format!("{who} acted with token {token} after losing it at {at}"));
+            }
+            _ => {}
+        }
+    }
+    Ok(())
+}
+
+/// G8: the recorder found nothing that should have gone.
+pub(crate) fn nothing_left(run: &Run) -> Result<(), Violation> {
+    if run.leftovers.is_empty() { Ok(()) } else { Err(Violation::LeftBehind(run.leftovers.join("; "))) }
+}
