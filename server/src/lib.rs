@@ -3,8 +3,9 @@
 mod clock;
 mod engine;
 mod grpc;
-mod journal;
+mod http;
 pub mod raise_tokens;
 pub mod serve;
 pub mod store;
+mod telemetry;
 pub mod wire;

@@ -104,6 +104,7 @@ pub enum Query {
 pub struct Listing {
     /// A name must start with one of these.
     pub prefixes: Vec<String>,
+    /// A name must contain this, whatever the case of its ASCII letters.
     pub contains: String,
     pub after: String,
     pub size: usize,
@@ -225,6 +226,17 @@ pub enum Notice {
 }
 
 impl Reason {
+    pub const ALL: [Self; 8] = [
+        Self::Resigned,
+        Self::Expired,
+        Self::Removed,
+        Self::Transferred,
+        Self::Evicted,
+        Self::Preempted,
+        Self::Rebalanced,
+        Self::Refused,
+    ];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Resigned => "resigned",
@@ -236,5 +248,14 @@ impl Reason {
             Self::Rebalanced => "rebalanced",
             Self::Refused => "refused",
         }
+    }
+}
+
+impl Listing {
+    /// Whether the group belongs on this page or another.
+    pub fn selects(&self, group: &GroupName) -> bool {
+        let (name, part) = (group.as_str(), self.contains.as_bytes());
+        self.prefixes.iter().any(|prefix| name.starts_with(prefix))
+            && (part.is_empty() || name.as_bytes().windows(part.len()).any(|window| window.eq_ignore_ascii_case(part)))
     }
 }

@@ -2,7 +2,7 @@
 
 mod handle;
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use tenure_core::{
     Broker, Refusal, Settings,
@@ -18,8 +18,9 @@ use tokio::{
 use self::handle::{Asker, Message};
 pub use self::handle::{Engine, Opening, Subscription};
 use crate::{
-    clock, journal,
+    clock,
     store::{Events, Store},
+    telemetry::{StoreTimer, Telemetry},
 };
 
 /// How many inputs are taken before decisions go out, so that bulk work delays no renewal for long.
@@ -43,10 +44,12 @@ pub struct Task {
     sessions: HashMap<SessionId, Outbox>,
     askers: HashMap<QueryId, Asker>,
     observers: HashMap<GroupName, broadcast::Sender<View>>,
+    telemetry: Arc<Telemetry>,
+    store_timer: StoreTimer,
     stopping: bool,
 }
 
-pub fn new(settings: Settings, store: Box<dyn Store>, events: Events) -> (Engine, Task) {
+pub fn new(settings: Settings, store: Box<dyn Store>, events: Events, telemetry: Arc<Telemetry>) -> (Engine, Task) {
     let broker = Broker::new(settings);
     let (messages, inbox) = mpsc::unbounded_channel();
     let readiness = watch::Sender::new(broker.readiness());
@@ -61,6 +64,8 @@ pub fn new(settings: Settings, store: Box<dyn Store>, events: Events) -> (Engine
         sessions: HashMap::new(),
         askers: HashMap::new(),
         observers: HashMap::new(),
+        store_timer: StoreTimer::new(&telemetry.metrics),
+        telemetry,
         stopping: false,
     };
     (engine, task)
@@ -106,6 +111,7 @@ impl Task {
 
     fn take_events(&mut self, events: Vec<tenure_core::store::Event>) -> usize {
         let (now, count) = (clock::now(), events.len());
+        self.store_timer.stop(&events);
         events.into_iter().for_each(|event| self.broker.handle_store(now, event));
         count
     }
@@ -165,7 +171,9 @@ impl Task {
 
     fn settle(&mut self) -> anyhow::Result<()> {
         self.broker.settle(clock::now());
-        self.store.submit(self.broker.take_ops())?;
+        let ops = self.broker.take_ops();
+        self.store_timer.start(&ops);
+        self.store.submit(ops)?;
         self.broker.take_notices().into_iter().for_each(|notice| self.deliver(notice));
         let readiness = self.broker.readiness();
         self.readiness.send_if_modified(|known| std::mem::replace(known, readiness.clone()) != readiness);
@@ -189,7 +197,7 @@ impl Task {
                 drop(self.askers.remove(&id).expect("each query is answered once").send(answer));
             }
             Notice::View(group, view) => drop(self.observers.get(&group).map(|views| views.send(view))),
-            Notice::Term(record) => journal::record(&record),
+            Notice::Term(record) => self.telemetry.record(record),
         }
     }
 

@@ -5,7 +5,7 @@ mod logging;
 mod options;
 mod routes;
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{bail, ensure};
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -24,6 +24,7 @@ pub use self::options::Options;
 use crate::{
     engine::{self, Engine},
     store::{Events, Store, embedded::Embedded, options::Choice, zookeeper::ZooKeeper},
+    telemetry::Telemetry,
 };
 
 const LONGEST_DRAIN: Duration = Duration::from_secs(1);
@@ -67,11 +68,16 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         max_candidacies: options.max_candidacies,
         nonce: rand::random(),
     };
-    let (engine, task) = engine::new(settings, store, events);
+    let telemetry = Arc::new(Telemetry::new(if is_embedded { "embedded" } else { "zookeeper" }));
+    let (engine, task) = engine::new(settings, store, events, telemetry.clone());
     let mut task = tokio::spawn(task.run());
-    let routes = routes::new(&engine).await?;
-    let server =
-        || Server::builder().http2_keepalive_interval(Some(Duration::from_secs(60))).add_routes(routes.clone());
+    let routes = routes::new(&engine, telemetry).await?;
+    let server = || {
+        Server::builder()
+            .accept_http1(true)
+            .http2_keepalive_interval(Some(Duration::from_secs(60)))
+            .add_routes(routes.clone())
+    };
     let (mut servers, closing) = (JoinSet::new(), CancellationToken::new());
     let tcp = TcpIncoming::from(tcp).with_nodelay(Some(true));
     servers.spawn(server().serve_with_incoming_shutdown(tcp, closing.clone().cancelled_owned()));

@@ -1,15 +1,17 @@
 //! All that the broker's port serves.
 
+use std::sync::Arc;
+
 use tenure_client::proto::{self, leadership_server::LeadershipServer};
 use tonic::service::Routes;
 use tonic_health::{ServingStatus, server::HealthReporter};
 use tracing::{info, warn};
 
-use crate::{engine::Engine, grpc::Service};
+use crate::{engine::Engine, grpc::Service, http, telemetry::Telemetry};
 
 const REQUEST_BYTES: usize = 1024 * 1024;
 
-pub async fn new(engine: &Engine) -> anyhow::Result<Routes> {
+pub async fn new(engine: &Engine, telemetry: Arc<Telemetry>) -> anyhow::Result<Routes> {
     let (health, health_service) = tonic_health::server::health_reporter();
     set_health(&health, ServingStatus::NotServing).await;
     tokio::spawn(follow_readiness(engine.clone(), health));
@@ -19,10 +21,11 @@ pub async fn new(engine: &Engine) -> anyhow::Result<Routes> {
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
     let leadership = LeadershipServer::new(Service { engine: engine.clone() }).max_decoding_message_size(REQUEST_BYTES);
-    Ok(Routes::new(leadership)
+    let grpc = Routes::new(leadership)
         .add_service(health_service)
         .add_service(reflection().build_v1()?)
-        .add_service(reflection().build_v1alpha()?))
+        .add_service(reflection().build_v1alpha()?);
+    Ok(grpc.into_axum_router().merge(http::router(engine.clone(), telemetry)).into())
 }
 
 async fn set_health(health: &HealthReporter, status: ServingStatus) {

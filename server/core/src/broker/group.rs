@@ -27,6 +27,7 @@ pub(super) struct Group {
     pub exhausted: bool,
     /// It lists the members of a spread set.
     pub is_roster: bool,
+    pub is_leaderless: bool,
     /// Why no Tenure candidate may lead this shared group.
     pub conflict: Option<Box<Refusal>>,
     pub watch: Option<Box<Watch>>,
@@ -119,12 +120,13 @@ impl Broker {
         }
     }
 
-    /// Counts the groups that are observed while vacant, or whose head is on this broker and does not lead.
-    pub fn leaderless_groups(&self) -> usize {
-        let is_leaderless = |group: &Group| match self.head(group) {
+    pub(super) fn count_leaderless(&mut self, name: &GroupName) {
+        let group = &self.groups[name];
+        let is_leaderless = match self.head(group) {
             None => group.watch.is_some(),
             Some(head) => self.local(head).is_some_and(|key| !self.candidacies[&key].phase.holds_term()),
         };
-        self.groups.values().filter(|group| is_leaderless(group)).count()
+        let was_leaderless = std::mem::replace(&mut self.group_mut(name).is_leaderless, is_leaderless);
+        self.leaderless = self.leaderless + usize::from(is_leaderless) - usize::from(was_leaderless);
     }
 }

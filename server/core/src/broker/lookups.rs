@@ -74,7 +74,7 @@ impl Broker {
     fn select_page(&self, listing: &Listing) -> Page {
         let is_listed = |name: &GroupName, group: &Group| {
             let is_joined = !group.queue.is_empty() || (name.is_shared() && !group.notes.is_empty());
-            is_joined && name.as_str().contains(&listing.contains) && self.settings.shares.style(name).is_ok()
+            is_joined && listing.selects(name) && self.settings.shares.style(name).is_ok()
         };
         let mut names = Vec::new();
         for prefix in &listing.prefixes {

@@ -53,11 +53,13 @@ pub struct Stats {
     pub sessions: usize,
     pub candidacies: usize,
     pub groups: usize,
+    /// Groups that are observed while vacant, or whose head is on this broker and does not lead.
+    pub leaderless_groups: usize,
     /// Sessions whose lease ran out while they had a candidacy, since the start.
     pub lease_expiries: u64,
     pub writes_in_flight: usize,
-    /// How far ahead the store's proof reaches.
-    pub proof_margin: Duration,
+    /// How far ahead the store's proof reaches, unless it is without end.
+    pub proof_margin: Option<Duration>,
 }
 
 /// A deadline. Timers are not cancelled: each checks, when it fires, whether it still applies.
@@ -100,6 +102,7 @@ pub struct Broker {
     io: StoreIo,
     timers: BTreeSet<(Time, Timer)>,
     lease_expiries: u64,
+    leaderless: usize,
 
     /// Groups to look at again.
     dirty: BTreeSet<GroupName>,
@@ -132,6 +135,7 @@ impl Broker {
             io: StoreIo::default(),
             timers: BTreeSet::new(),
             lease_expiries: 0,
+            leaderless: 0,
             dirty: BTreeSet::new(),
             placed: Vec::new(),
             renewing: BTreeSet::new(),
@@ -248,9 +252,10 @@ impl Broker {
             sessions: self.sessions.len(),
             candidacies: self.candidacies.len(),
             groups: self.groups.len(),
+            leaderless_groups: self.leaderless,
             lease_expiries: self.lease_expiries,
             writes_in_flight: self.io.writes_in_flight(),
-            proof_margin: self.safe_until.saturating_sub(self.now),
+            proof_margin: (self.safe_until != Time::MAX).then(|| self.safe_until.saturating_sub(self.now)),
         }
     }
 
@@ -288,6 +293,7 @@ impl Broker {
             self.wake_queries(name);
         }
         self.prune_watch(name);
+        self.count_leaderless(name);
         if self.groups[name].is_unused() {
             self.groups.remove(name);
         }

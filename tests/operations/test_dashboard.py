@@ -1,0 +1,79 @@
+import pytest
+from playwright.sync_api import expect
+
+from lab.browser import browser_page
+
+MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
+
+
+@pytest.fixture
+def page():
+    with browser_page() as page:
+        yield page
+
+
+def test_it_follows_an_election_and_shows_markup_as_text(lab, page):
+    broker = lab.broker()
+    requests, errors = [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("pageerror", errors.append)
+    page.goto(f"http://{broker.address}/")
+    expect(page.locator("#no-groups")).to_contain_text("tenure campaign")
+
+    group = f"<i>{MARKUP}"
+    first = lab.session(broker, MARKUP).join(group, value=MARKUP)
+    token = first.elected()
+    second = lab.session(broker, "second").join(group, priority=7)
+    second.expect("waiting")
+    cells = page.locator("tr.group td")
+    expect(cells).to_contain_text([group, MARKUP + MARKUP, str(token), "s", "1"])
+    page.locator("tr.group button").click()
+    expect(page.locator("tr.queue li")).to_contain_text([MARKUP, "secondpriority 7"])
+    expect(page.locator("#terms li")).to_contain_text([MARKUP])
+    assert page.locator("main img, main b, main i").count() == 0
+
+    first.leave()
+    expect(cells).to_contain_text([group, "second", str(second.elected()), "s", "0"])
+    expect(page.locator("#terms .pill")).to_have_text(["leading", "resigned"])
+    expect(page.locator("tr.group button")).to_be_focused()
+    assert not errors
+    assert all(url.startswith(f"http://{broker.address}/") for url in requests)
+
+
+def test_it_searches_and_pages_through_100_000_groups(lab, page):
+    broker = lab.broker(None, "--log-level=warn")
+    session = lab.session(broker, "many", lease_ms=60_000)
+    session.join_all([f"shard-{index:06}" for index in range(100_000)])
+    session.expect_many(100_000, "elected", timeout=120)
+    page.goto(f"http://{broker.address}/")
+    names = page.locator("tr.group button")
+    expect(page.locator("#count-groups")).to_have_text("100,000")
+    expect(names).to_have_count(50)
+    page.get_by_role("button", name="Next").click()
+    expect(names.first).to_have_text("shard-000050")
+    page.get_by_role("button", name="Previous").click()
+    expect(names.first).to_have_text("shard-000000")
+    page.get_by_label("Search groups").press_sequentially(" RD-09999")
+    expect(names).to_have_text([f"shard-09999{digit}" for digit in range(10)])
+
+
+def test_it_says_when_its_data_is_stale(lab, store, page):
+    link = lab.link(store.servers)
+    broker = lab.broker(store.via(link.address))
+    lab.session(broker, "only").join("billing").elected()
+    page.goto(f"http://{broker.address}/")
+    health, stale = page.locator("#health"), page.locator("#stale")
+    expect(page.locator("tr.group")).to_contain_text("only")
+    expect(health).to_have_text("Serving")
+    expect(stale).to_be_hidden()
+
+    link.cut()
+    expect(health).to_have_text("Not serving")
+    expect(stale).to_contain_text("Stale data")
+    expect(page.locator("tr.group")).to_contain_text("only")
+    link.heal()
+    expect(stale).to_be_hidden()
+
+    broker.freeze()
+    expect(health).to_have_text("Unreachable")
+    expect(stale).to_contain_text("Stale data")
