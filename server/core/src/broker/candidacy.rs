@@ -60,6 +60,8 @@ pub(super) enum Io {
     Writing,
     /// The write is done, and the mirror has yet to show it.
     Arriving,
+    /// Likewise for the delete of its nodes.
+    Departing,
     Syncing,
     Reading,
     /// Waiting for the next sweep.
@@ -129,6 +131,10 @@ impl Candidacy {
 
     /// Whether the mirror shows the whole of its last write.
     pub fn has_arrived(&self, group: &Group) -> bool {
+        if self.io == Io::Departing {
+            let node = self.own_node(group).or_else(|| self.earlier_node(group));
+            return node.is_none() && group.values(self.handle, 0..=self.attempt).next().is_none();
+        }
         let Some(node) = self.own_node(group) else { return false };
         group.queue.at(node.sequence).filter(|twin| twin.is_of(self.handle)).count() == 1
             && self.own_notes(group).eq(self.published.map(|version| self.note(version)))

@@ -113,7 +113,7 @@ impl Broker {
         for key in self.claimants(handle).collect::<Vec<Key>>() {
             match self.candidacies[&key].io {
                 Io::Idle => self.advance(key),
-                Io::Arriving => drop(self.check_arrival(key)),
+                Io::Arriving | Io::Departing => drop(self.check_arrival(key)),
                 _ => {}
             }
         }

@@ -229,7 +229,8 @@ impl Broker {
         };
         candidacy.unsure = false;
         match (purpose, appended) {
-            (Purpose::Remove, _) => return self.finish(key),
+            // Were it forgotten now, the mirror's copy of its node would count as a rival again.
+            (Purpose::Remove, _) => return self.await_mirror(key, Io::Departing),
             (Purpose::Vacate, _) => {
                 candidacy.place = None;
                 return self.rest(key);
@@ -241,7 +242,7 @@ impl Broker {
             }
             (Purpose::Append { .. } | Purpose::Publish, _) => {}
         }
-        self.await_arrival(key);
+        self.await_mirror(key, Io::Arriving);
     }
 
     /// A node's token, if it is known. Otherwise it is read, and the candidacy advances again.

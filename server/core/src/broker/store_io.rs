@@ -141,8 +141,8 @@ impl Broker {
     }
 
     /// Waits for the mirror to show a write. It never will if the node went again at once, so the sweep stands by.
-    pub(super) fn await_arrival(&mut self, key: Key) {
-        self.candidacy_mut(key).io = Io::Arriving;
+    pub(super) fn await_mirror(&mut self, key: Key, io: Io) {
+        self.candidacy_mut(key).io = io;
         if !self.check_arrival(key) {
             self.sync_later(Waiter::Candidacy(key));
         }
