@@ -1,14 +1,82 @@
-use clap::Parser;
+//! The `tenure` binary: the broker, and the commands that talk to one.
 
+mod cli;
+
+use std::process::ExitCode;
+
+use clap::{CommandFactory, Parser};
+
+use crate::cli::{campaign, exit, lookup, observe, output, run, steer};
+
+const EXAMPLES: &str = "\
+Examples:
+  tenure serve                        start a broker on 127.0.0.1:7470
+  tenure campaign billing --id a      stand for election, in two terminals
+  tenure leader billing               see who leads and who waits
+  tenure run billing -- ./worker      run one copy of a program";
+
+/// Tells exactly one instance of a service "you lead", and tells the next one when that ends
 #[derive(Parser)]
+#[command(name = "tenure", version, max_term_width = 120, after_help = format!("{EXAMPLES}\n\n{}", exit::HELP))]
 enum Command {
-    Serve(tenure::serve::Options),
-    RaiseTokens(tenure::raise_tokens::Options),
+    /// Run a broker
+    Serve(Box<tenure::serve::Options>),
+    /// Stand for election until interrupted, then resign
+    Campaign(campaign::Options),
+    /// Run a command only while leading
+    Run(run::Options),
+    /// Follow a group's leader
+    Observe(observe::Options),
+    /// Show a group's leader and queue, or check a token
+    Leader(lookup::LeaderOptions),
+    /// List the groups that have candidates
+    Groups(lookup::GroupsOptions),
+    /// Hand the lead to another candidate
+    Transfer(steer::TransferOptions),
+    /// Remove a candidate from a group
+    Evict(steer::EvictOptions),
+    /// Raise all future tokens, after a restore or a move to another store
+    RaiseTokens(Box<tenure::raise_tokens::Options>),
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(tenure completions bash)")]
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
 }
 
-fn main() -> anyhow::Result<()> {
-    match Command::parse() {
-        Command::Serve(options) => tenure::serve::run(options),
-        Command::RaiseTokens(options) => tenure::raise_tokens::run(options),
+fn main() -> ExitCode {
+    #[cfg(target_os = "linux")]
+    if let Some(options) = run::watchdog::Options::of_this_process() {
+        return exit::status(cli::block_on(run::watchdog::run(options)));
+    }
+    exit::status(match Command::parse() {
+        Command::Serve(options) => tenure::serve::run(*options).map(|()| exit::SUCCESS),
+        Command::Campaign(options) => cli::block_on(campaign::run(options)),
+        Command::Run(options) => cli::block_on(run::run(options)),
+        Command::Observe(options) => cli::block_on(observe::run(options)),
+        Command::Leader(options) => cli::block_on(lookup::leader(options)),
+        Command::Groups(options) => cli::block_on(lookup::groups(options)),
+        Command::Transfer(options) => cli::block_on(steer::transfer(options)),
+        Command::Evict(options) => cli::block_on(steer::evict(options)),
+        Command::RaiseTokens(options) => tenure::raise_tokens::run(*options).map(|()| exit::SUCCESS),
+        Command::Completions { shell } => completions(shell),
+    })
+}
+
+fn completions(shell: clap_complete::Shell) -> exit::Outcome {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Command::command(), "tenure", &mut script);
+    output::answer([String::from_utf8(script)?])?;
+    Ok(exit::SUCCESS)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_options_are_consistent() {
+        Command::command().debug_assert();
     }
 }

@@ -1,0 +1,98 @@
+//! `tenure leader` and `tenure groups`.
+
+use serde_json::json;
+use tenure_client::{Client, Group, Participant};
+
+use super::exit::{self, Outcome};
+use super::lines;
+use super::options::Common;
+use super::output::{Line, answer, table};
+
+const LEADER_EXAMPLES: &str = "\
+It exits with 3 if the group is vacant, or the token is not current.
+
+Examples:
+  tenure leader billing
+  tenure leader database --json | jq -r .value
+  tenure leader \"$TENURE_GROUP\" --check \"$TENURE_TOKEN\" && ./publish-report";
+
+#[derive(clap::Args)]
+#[command(after_help = LEADER_EXAMPLES)]
+pub struct LeaderOptions {
+    /// The election to look up
+    group: String,
+    /// Only say whether this fencing token is the group's present term
+    #[arg(long, value_name = "TOKEN", value_parser = |text: &str| text.trim().parse::<u64>())]
+    check: Option<u64>,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub async fn leader(LeaderOptions { group, check, common }: LeaderOptions) -> Outcome {
+    let client = common.client()?;
+    let found = match check {
+        Some(token) => check_token(&client, &group, token, common.json).await?,
+        None => show_queue(&client, &group, common.json).await?,
+    };
+    Ok(if found { exit::SUCCESS } else { exit::NO })
+}
+
+async fn check_token(client: &Client, group: &str, token: u64, json: bool) -> anyhow::Result<bool> {
+    let current = client.check_token(group, token).await?;
+    let verdict = Line {
+        text: format!("{group}: token {token} is {}", if current { "current" } else { "not current" }),
+        json: json!({ "group": group, "token": token, "current": current }),
+    };
+    answer([verdict.render(json)])?;
+    Ok(current)
+}
+
+async fn show_queue(client: &Client, group: &str, json: bool) -> anyhow::Result<bool> {
+    let queue = client.participants(group).await?;
+    let mut state = lines::looked_up(group, queue.first());
+    state.json["queue"] = queue.iter().map(lines::participant).collect();
+    let mut shown = vec![state.render(json)];
+    if !json && !queue.is_empty() {
+        shown.extend(table(["PLACE", "ID", "HANDLE", "PRIORITY", "VALUE"], queue.iter().enumerate().map(queue_row)));
+    }
+    answer(shown)?;
+    Ok(!queue.is_empty())
+}
+
+fn queue_row((place, it): (usize, &Participant)) -> [String; 5] {
+    let place = if place == 0 { "leader".into() } else { place.to_string() };
+    let handle = if it.foreign { "(foreign)".into() } else { it.handle.clone() };
+    [place, it.id.clone(), handle, it.priority.to_string(), it.value.clone()]
+}
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:\n  tenure groups\n  tenure groups --prefix mail/ --json")]
+pub struct GroupsOptions {
+    /// Only the groups whose names start with this
+    #[arg(long, value_name = "TEXT")]
+    prefix: Option<String>,
+    #[command(flatten)]
+    common: Common,
+}
+
+pub async fn groups(GroupsOptions { prefix, common }: GroupsOptions) -> Outcome {
+    let groups = common.client()?.groups(&prefix.unwrap_or_default()).await?;
+    if common.json {
+        answer(groups.iter().map(group_json))?;
+    } else {
+        answer(table(["GROUP", "LEADER", "TOKEN", "CANDIDATES", "VALUE"], groups.into_iter().map(group_row)))?;
+    }
+    Ok(exit::SUCCESS)
+}
+
+fn group_json(group: &Group) -> String {
+    let mut state = lines::looked_up(&group.name, group.leader.as_ref());
+    state.json["candidates"] = group.candidates.into();
+    state.render(true)
+}
+
+fn group_row(group: Group) -> [String; 5] {
+    let leader = group.leader.unwrap_or_default();
+    let token = lines::token(&leader).map(|token| token.to_string()).unwrap_or_default();
+    [group.name, leader.id, token, group.candidates.to_string(), leader.value]
+}

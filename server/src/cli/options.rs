@@ -1,0 +1,134 @@
+//! The options that several commands share.
+
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{env, fs};
+
+use tenure_client::{Builder, Candidate, Client};
+
+use super::exit::Failure;
+
+const BEARER_TOKEN_VARIABLE: &str = "TENURE_BEARER_TOKEN";
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Common options")]
+pub struct Common {
+    /// HOST:PORT or unix:PATH, separated by commas [default: 127.0.0.1:7470]
+    #[arg(long, env = "TENURE_BROKER", value_name = "ADDRESSES", hide_env_values = true)]
+    broker: Option<String>,
+    /// Print one JSON object a line
+    #[arg(long, env = "TENURE_JSON", value_parser = switch)]
+    pub json: bool,
+    /// Refuse brokers of any other cluster
+    #[arg(long, env = "TENURE_CLUSTER_ID", value_name = "ID")]
+    cluster_id: Option<String>,
+    /// Use TLS, with the system's roots unless a CA is given
+    #[arg(long, env = "TENURE_TLS", value_parser = switch)]
+    tls: bool,
+    /// Use TLS, and trust only the certificates in this PEM file
+    #[arg(long, env = "TENURE_TLS_CA", value_name = "FILE")]
+    tls_ca: Option<PathBuf>,
+    /// Use TLS, and present the certificate in this PEM file
+    #[arg(long, env = "TENURE_TLS_CERT", value_name = "FILE", requires = "tls_key")]
+    tls_cert: Option<PathBuf>,
+    /// The PEM file with that certificate's private key
+    #[arg(long, env = "TENURE_TLS_KEY", value_name = "FILE", requires = "tls_cert", hide_env_values = true)]
+    tls_key: Option<PathBuf>,
+    /// Present the bearer token in this file, rather than the one in TENURE_BEARER_TOKEN
+    #[arg(long, env = "TENURE_BEARER_TOKEN_FILE", value_name = "FILE", hide_env_values = true)]
+    bearer_token_file: Option<PathBuf>,
+}
+
+impl Common {
+    pub fn client(&self) -> anyhow::Result<Client> {
+        Ok(self.builder()?.build()?)
+    }
+
+    pub fn builder(&self) -> Result<Builder, Failure> {
+        let mut builder = Client::builder().tls(self.tls);
+        if let Some(brokers) = &self.broker
+            // An empty variable counts as unset.
+            && (!brokers.trim().is_empty() || env::var("TENURE_BROKER").as_ref() != Ok(brokers))
+        {
+            builder = builder.brokers(brokers);
+        }
+        if let Some(cluster_id) = &self.cluster_id {
+            builder = builder.cluster_id(cluster_id);
+        }
+        if let Some(ca) = &self.tls_ca {
+            builder = builder.tls_ca(ca);
+        }
+        if let Some((certificate, key)) = self.tls_cert.as_ref().zip(self.tls_key.as_ref()) {
+            builder = builder.tls_identity(certificate, key);
+        }
+        if let Some(token) = self.bearer_token()? {
+            builder = builder.bearer_token(token);
+        }
+        Ok(builder)
+    }
+
+    fn bearer_token(&self) -> Result<Option<String>, Failure> {
+        let (source, text) = match (&self.bearer_token_file, env::var_os(BEARER_TOKEN_VARIABLE)) {
+            (Some(path), _) => {
+                let source = format!("the bearer token file {}", path.display());
+                let unreadable = |cause| Failure::usage(format!("cannot read {source}: {cause}"));
+                let text = fs::read_to_string(path).map_err(unreadable)?;
+                (source, text)
+            }
+            (None, Some(text)) if !text.is_empty() => (BEARER_TOKEN_VARIABLE.into(), text.to_string_lossy().into()),
+            (None, _) => return Ok(None),
+        };
+        let token = text.trim_start_matches('\u{feff}').trim();
+        if token.is_empty() || !token.bytes().all(|byte| byte.is_ascii_graphic()) {
+            return Err(Failure::usage(format!("{source} must hold just the token: one word of printable ASCII")));
+        }
+        Ok(Some(token.to_owned()))
+    }
+}
+
+/// How to stand for election.
+#[derive(clap::Args)]
+pub struct Candidacy {
+    /// The label that others see [default: HOSTNAME:PID]
+    #[arg(long, env = "TENURE_ID")]
+    id: Option<String>,
+    /// How long a dead leader holds up its group; at least 250ms
+    #[arg(long, env = "TENURE_LEASE", value_name = "DURATION", default_value = "5s", value_parser = duration)]
+    pub lease: Duration,
+    /// When the lead is free, the highest priority takes it
+    #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
+    priority: i32,
+    /// Ask a sitting leader of lower priority to stop
+    #[arg(long)]
+    preempt: bool,
+    /// Up to 1,024 bytes for observers to read, such as an address
+    #[arg(long, value_name = "TEXT")]
+    value: Option<String>,
+}
+
+impl Candidacy {
+    pub fn builder(&self, common: &Common) -> Result<Builder, Failure> {
+        let builder = common.builder()?.lease(self.lease);
+        Ok(match self.id.as_deref().map(str::trim) {
+            None | Some("") => builder,
+            Some(id) => builder.id(id),
+        })
+    }
+
+    pub fn candidate(&self, group: &str) -> Candidate {
+        let value = self.value.clone().unwrap_or_default();
+        Candidate::new(group).priority(self.priority).preempt(self.preempt).value(value)
+    }
+}
+
+pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
+    humantime::parse_duration(text.trim())
+}
+
+fn switch(text: &str) -> Result<bool, &'static str> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "1" | "true" | "yes" | "on" => Ok(true),
+        "" | "0" | "false" | "no" | "off" => Ok(false),
+        _ => Err("give true or false"),
+    }
+}

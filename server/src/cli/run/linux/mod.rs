@@ -1,0 +1,97 @@
+//! The wrapper holds the session, and starts a [`watchdog`] for each term, which is the command's parent.
+//!
+//! Either one ends the command's tree if the other fails, and a term is released only once that tree is dead (G1).
+
+mod alarm;
+mod children;
+mod link;
+mod program;
+mod tree;
+mod turn;
+pub mod watchdog;
+
+use std::io::{self, IsTerminal};
+use std::time::Duration;
+
+use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH, c_int};
+use tenure_client::{Client, Event, Term};
+
+use self::children::Children;
+use super::Options;
+use crate::cli::console::Console;
+use crate::cli::exit::{Failure, Outcome};
+use crate::cli::lines;
+use crate::cli::signals::Signals;
+
+const FORWARDED: [c_int; 7] = [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH];
+/// The default for the shortest lease. Half of it is the time that KILL has to work.
+const LEAST_STOP_MARGIN: Duration = Duration::from_millis(50);
+/// How often KILL is repeated until the tree is dead.
+const KILL_INTERVAL: Duration = Duration::from_millis(2);
+
+struct Wrapper {
+    options: Options,
+    stop_margin: Duration,
+    console: Console,
+    signals: Signals,
+    children: Children,
+}
+
+pub async fn run(options: Options) -> Outcome {
+    if options.stop_margin.is_some_and(|margin| margin < LEAST_STOP_MARGIN) {
+        return Err(Failure::usage(format!("the stop margin must be at least {LEAST_STOP_MARGIN:?}")).into());
+    }
+    program::check(&options.command[0])?;
+    let (signals, children) = (Signals::catch(&FORWARDED)?, Children::adopt()?);
+    let stop_margin = options.stop_margin.unwrap_or(options.candidacy.lease / 5);
+    // This process's exit does not prove that the command has stopped.
+    let client = options.candidacy.builder(&options.common)?.stop_margin(stop_margin).tie_to_process(false).build()?;
+    let console = Console::without_stdout(options.common.json);
+    console.follow_connection(&client);
+
+    let mut wrapper = Wrapper { options, stop_margin, console, signals, children };
+    let outcome = wrapper.take_turns(&client).await;
+    wrapper.signals.or(client.close()).await;
+    wrapper.console.finish(outcome).await
+}
+
+impl Wrapper {
+    async fn take_turns(&mut self, client: &Client) -> Outcome {
+        loop {
+            let term = tokio::select! {
+                biased;
+                number = interrupt(&mut self.signals) => return Ok(signal_status(number)),
+                term = queue(client, &self.options, &self.console) => term?,
+                never = self.children.reap_orphans() => match never {},
+            };
+            if let Some(status) = self.take_turn(term).await? {
+                return Ok(status);
+            }
+        }
+    }
+}
+
+async fn queue(client: &Client, options: &Options, console: &Console) -> tenure_client::Result<Term> {
+    let candidacy = client.candidacy(options.candidacy.candidate(&options.group));
+    if candidacy.waiting().await? {
+        console.event(lines::event(&options.group, Event::Waiting));
+    }
+    candidacy.term().await
+}
+
+/// Waits for a signal that ends the wait in the queue. Away from a terminal, HUP means "reload", and does not.
+async fn interrupt(signals: &mut Signals) -> c_int {
+    // Asked first, since a terminal that has hung up is none.
+    let on_terminal = io::stdin().is_terminal() || io::stderr().is_terminal();
+    loop {
+        let number = signals.next().await;
+        if matches!(number, SIGTERM | SIGINT | SIGQUIT) || number == SIGHUP && on_terminal {
+            return number;
+        }
+    }
+}
+
+/// What a shell reports for a process that this signal killed.
+fn signal_status(number: c_int) -> u8 {
+    128 + number as u8
+}

@@ -1,0 +1,122 @@
+"""Options as people type them, credentials, help and completions."""
+
+import json
+import re
+from concurrent.futures import ThreadPoolExecutor
+
+import grpc
+import pytest
+
+from lab import ROOT, free_port, pb
+from lab.cli import tenure
+from lab.generated import leadership_pb2_grpc
+from lab.process import run
+
+COMMANDS = ["campaign", "run", "observe", "leader", "groups", "transfer", "evict"]
+SECRET = "s3cret-Token"
+
+
+@pytest.fixture
+def echo():
+    """The variables that lead to a server which gives each call's authorization as the leader's id."""
+
+    class Echo(leadership_pb2_grpc.LeadershipServicer):
+        def GetLeader(self, request, context):
+            leader = pb.Participant(id=dict(context.invocation_metadata()).get("authorization", "none"))
+            return pb.GetLeaderResponse(leader=leader, queue=[leader])
+
+    server, address = grpc.server(ThreadPoolExecutor(2)), f"127.0.0.1:{free_port()}"
+    leadership_pb2_grpc.add_LeadershipServicer_to_server(Echo(), server)
+    server.add_insecure_port(address)
+    server.start()
+    yield {"TENURE_BROKER": address, "TENURE_JSON": "1"}
+    server.stop(0).wait()
+
+
+def presented(env, *flags):
+    return json.loads(tenure("leader", "x", *flags, env=env).stdout)["id"]
+
+
+@pytest.mark.parametrize("form", ["{}", "{}\n", "{}\r\n", "\ufeff{}\r\n", "\n  {} \n\n"], ids=repr)
+def test_a_token_file_is_read_as_editors_save_it(lab, echo, form):
+    file = lab.folder() / "token"
+    file.write_bytes(form.format(SECRET).encode())
+    assert presented(echo | {"TENURE_BEARER_TOKEN": "other"}, "--bearer-token-file", file) == f"Bearer {SECRET}"
+
+
+def test_the_bearer_token_has_its_own_variable(echo):
+    assert presented(echo | {"TENURE_BEARER_TOKEN": f"{SECRET}\n"}) == f"Bearer {SECRET}"
+    assert presented(echo | {"TENURE_BEARER_TOKEN": "", "TENURE_TOKEN": "17"}) == "none"
+
+
+@pytest.mark.parametrize("content", [b"", f"{SECRET}\nmore\n".encode(), SECRET.encode("utf-16"), None], ids=repr)
+def test_a_bad_token_file_is_named_and_not_quoted(lab, nowhere, content):
+    file = lab.folder() / "token"
+    if content is not None:
+        file.write_bytes(content)
+    done = tenure("leader", "x", "--broker", nowhere, "--bearer-token-file", file)
+    assert done.returncode == 2
+    assert str(file) in done.stderr
+    assert SECRET not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("campaign x --lease 5", "time unit needed"),
+        ("campaign x --lease 10ms", "250ms"),
+        ("campaign x --shards 0", "1 to 100000"),
+        ("campaign x --shards 2 --priority 1", "cannot be used with"),
+        ("campaign x y --http 127.0.0.1:0", "one group"),
+        ("campaign x --http 8080", "HOST:PORT"),
+        ("run x", "<COMMAND>"),
+        ("run x --stop-margin 0s -- true", "at least 50ms"),
+        ("run x --stop-margin 3s -- true", "half the lease"),
+        ("leader x --broker localhost", "HOST:PORT"),
+        ("leader x --broker=", "list of brokers is empty"),
+        ("leader x --check=", "--check"),
+        ("leader x --tls-ca /no/such/ca.pem", "/no/such/ca.pem"),
+        ("leader x --tls-cert cert.pem", "--tls-key"),
+        ("leader x --bearer-token secret", "unexpected argument"),
+        ("transfer x --to=", "--to"),
+    ],
+)
+def test_a_mistake_is_named(nowhere, arguments, cause):
+    done = tenure(*arguments.split(), env={"TENURE_BROKER": nowhere})
+    assert (done.returncode, done.stdout) == (2, "")
+    assert cause in done.stderr
+
+
+def test_variables_may_have_stray_spaces_and_any_case(broker, ask, nowhere):
+    cluster = broker.api.cluster().cluster_id
+    variables = {"TENURE_JSON": "True\r", "TENURE_TLS": "", "TENURE_CLUSTER_ID": f" {cluster}\r"}
+    done = ask("leader", "x", TENURE_BROKER=f" {nowhere} , {broker.address}\r", **variables)
+    assert json.loads(done.stdout)["state"] == "vacant"
+    assert ask("run", "x", "--", "true", TENURE_LEASE=" 1.5s\r", TENURE_ID="a\r").returncode == 0
+
+
+def test_another_cluster_is_refused(ask):
+    for command in ("leader", "campaign"):
+        done = ask(command, "x", "--cluster-id=another")
+        assert done.returncode == 77
+        assert "cluster" in done.stderr
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_an_example_and_no_secret_and_the_reference_has_its_options(command):
+    shown = tenure(command, "--help", env={"TENURE_BEARER_TOKEN": SECRET, "TENURE_BEARER_TOKEN_FILE": SECRET}).stdout
+    assert f"  tenure {command}" in shown
+    assert SECRET not in shown
+    reference = (ROOT / "docs/cli.md").read_text()
+    names = re.findall(r"^ {6}(--[\w-]+)", shown, re.M) + re.findall(r"TENURE_\w+", shown)
+    assert "--broker" in names
+    assert [name for name in names if f"`{name}" not in reference] == []
+
+
+def test_bash_completes_commands_and_options():
+    def complete(*words):
+        line = f"COMP_WORDS=(tenure {' '.join(words)}); COMP_CWORD={len(words)}; _tenure tenure {words[-1]} ''"
+        return run("bash", stdin=f'{tenure("completions", "Bash").stdout}\n{line}; echo "${{COMPREPLY[@]}}"').stdout
+
+    assert complete("r").split() == ["run", "raise-tokens"]
+    assert complete("campaign", "--sh") == "--shards\n"
