@@ -62,6 +62,7 @@ def test_a_resignation_survives_a_broken_connection(lab, client, broker, rival):
     link.black_hole()
     driver.send("leave g")
     driver.expect("lost", "g")
+    link.cut()
     link.heal()
     successor.expect("elected", timeout=6)
     assert not driver.seen("lost", group="kept")
