@@ -4,6 +4,7 @@ import ipaddress
 import os
 import random
 import re
+import ssl
 import urllib.parse
 from collections.abc import Sequence
 from pathlib import Path
@@ -129,9 +130,13 @@ def _header(option: str, value: str | None) -> str:
 def _credentials(ca: File | None, certificate: File | None, key: File | None) -> grpc.ChannelCredentials:
     if bool(certificate) != bool(key):
         raise InvalidArgument("certificate and key must be given together")
-    return grpc.ssl_channel_credentials(
-        _read_pem(ca, "CERTIFICATE"), _read_pem(key, "PRIVATE KEY"), _read_pem(certificate, "CERTIFICATE")
-    )
+    pems = _read_pem(ca, "CERTIFICATE"), _read_pem(key, "PRIVATE KEY"), _read_pem(certificate, "CERTIFICATE")
+    if certificate:
+        try:  # gRPC would only fail each connection, without saying why.
+            ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).load_cert_chain(certificate, key, password="")
+        except ssl.SSLError as error:
+            raise InvalidArgument(f"cannot use {certificate} with {key}: {error}") from error
+    return grpc.ssl_channel_credentials(*pems)
 
 
 def _read_pem(path: File | None, label: str) -> bytes | None:

@@ -6,6 +6,7 @@ An operation that waits is a generator of `Until`s. `block` runs it on a thread,
 import asyncio
 import contextlib
 import functools
+import queue
 import threading
 import time
 from collections.abc import Callable, Generator, Iterator
@@ -82,13 +83,15 @@ async def run(steps: Steps[T]) -> T:
 
 
 def _block_until(until: Until) -> bool:
-    left, woken = countdown(until.timeout), threading.Event()
-    with until.changes.waking(woken.set):
+    # Unlike an Event, this queue may be woken by a signal handler on the waiting thread.
+    woken: queue.SimpleQueue[None] = queue.SimpleQueue()
+    left = countdown(until.timeout)
+    with until.changes.waking(lambda: woken.put(None)):
         while not until.condition():
             if left() == 0:
                 return False
-            woken.wait(left())
-            woken.clear()
+            with contextlib.suppress(queue.Empty):
+                woken.get(timeout=left())
     return True
 
 
