@@ -1,0 +1,38 @@
+import { addAbortListener } from "node:events";
+
+/** A promise that is settled from outside. Nobody has to handle its rejection. */
+export class Deferred<T = void> {
+  resolve!: (value: T) => void;
+  reject!: (error: unknown) => void;
+  readonly promise = new Promise<T>((resolve, reject) => {
+    this.resolve = resolve;
+    this.reject = reject;
+  });
+
+  constructor() {
+    this.promise.catch(() => undefined);
+  }
+}
+
+/** Waits for the promise, but no longer than `ms`. */
+export async function atMost(ms: number, promise: Promise<unknown>): Promise<void> {
+  const timeout = new Deferred();
+  const timer = setTimeout(timeout.resolve, ms);
+  await Promise.race([promise, timeout.promise]);
+  clearTimeout(timer);
+}
+
+/** Waits for the promise, or rejects with the signal's reason. */
+export async function abortable<T>(promise: Promise<T>, signal: AbortSignal | undefined): Promise<T> {
+  if (!signal) return promise;
+  signal.throwIfAborted();
+  const aborted = new Deferred<never>();
+  const listener = addAbortListener(signal, () => {
+    aborted.reject(signal.reason);
+  });
+  try {
+    return await Promise.race([promise, aborted.promise]);
+  } finally {
+    listener[Symbol.dispose]();
+  }
+}

@@ -1,0 +1,208 @@
+import { readFileSync, readlinkSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { create } from "@bufbuild/protobuf";
+import { type ClientDuplexStream, status, type StatusObject } from "@grpc/grpc-js";
+import { atMost, Deferred } from "./async.js";
+import type { Candidacy } from "./candidacy.js";
+import { suspendCountingClock } from "./clock.js";
+import type { Cluster } from "./cluster.js";
+import { closedError, type TenureError } from "./errors.js";
+import * as pb from "./generated/tenure/v1/leadership_pb.js";
+import type { Settings } from "./options.js";
+import { LONGEST_PAUSE_MS, Rotation } from "./rotation.js";
+import { Session } from "./session.js";
+
+interface Stream {
+  call: ClientDuplexStream<pb.SessionRequest, pb.SessionResponse>;
+  /** While a message is on its way out, later entries gather for the next one. */
+  writing: boolean;
+  /** Abandons the stream. */
+  end(why: string): void;
+}
+
+/** Runs a session: gives it the time, and one stream after another. */
+export class Link {
+  readonly settings: Settings;
+  readonly ready = new Deferred();
+  /** Why the client has failed for good, if it has. */
+  failure: TenureError | undefined;
+  readonly #now = suspendCountingClock();
+  readonly #session: Session;
+  readonly #rotation: Rotation;
+  readonly #stopped = new AbortController();
+  /** The last complaint about each broker, so that a retry does not repeat it. */
+  readonly #complaints = new Map<string, string>();
+  #stream: Stream | undefined;
+  #timer: NodeJS.Timeout | undefined;
+  #timerAt = Infinity;
+  #flushQueued = false;
+  #closing: Deferred | undefined;
+
+  constructor(private readonly cluster: Cluster) {
+    this.settings = cluster.settings;
+    this.#session = new Session(this.settings.leaseMs, this.settings.stopMarginMs);
+    this.#rotation = new Rotation(this.settings.addresses);
+    this.#run().catch((error: unknown) => {
+      if (this.#stopped.signal.aborted) return;
+      this.failure = error as TenureError;
+      this.settings.logger.warn(`tenure: giving up: ${this.failure.message}`);
+      this.ready.reject(error);
+      this.#session.fail(this.failure);
+    });
+  }
+
+  leads(candidacy: Candidacy): boolean {
+    return this.#session.leads(candidacy, this.#now());
+  }
+
+  join(candidacy: Candidacy): void {
+    this.#session.join(candidacy);
+    this.#flushSoon();
+  }
+
+  publish(candidacy: Candidacy, value: string): void {
+    this.#session.publish(candidacy, value);
+    this.#flushSoon();
+  }
+
+  leave(candidacy: Candidacy): void {
+    this.#session.leave(candidacy, this.#now());
+    this.#flushSoon();
+  }
+
+  /** Waits, for at most one lease, until the broker has confirmed every leave. */
+  async close(): Promise<void> {
+    this.ready.reject(closedError("client"));
+    if (!this.#session.idle) {
+      this.#closing = new Deferred();
+      await atMost(this.settings.leaseMs, this.#closing.promise);
+    }
+    this.#stopped.abort();
+    this.#stream?.end("closed");
+    clearTimeout(this.#timer);
+  }
+
+  async #run(): Promise<void> {
+    const { signal } = this.#stopped;
+    await this.cluster.identified;
+    for (;;) {
+      signal.throwIfAborted();
+      const { name } = this.#rotation.address;
+      const error = await this.#serve();
+      signal.throwIfAborted();
+      const longest = this.#session.hasLease(this.#now()) ? this.settings.leaseMs / 10 : LONGEST_PAUSE_MS;
+      const pause = this.#rotation.failed(error, longest);
+      if (this.#rotation.hopeless) throw error;
+      if (this.#complaints.get(name) !== error.code) this.settings.logger.warn(`tenure: ${error.message}; retrying`);
+      this.#complaints.set(name, error.code);
+      if (pause > 0) await sleep(pause, undefined, { signal });
+    }
+  }
+
+  /** Carries the session on one stream, and returns why that ended. */
+  #serve(): Promise<TenureError> {
+    const { address } = this.#rotation;
+    const tied = this.settings.tieToProcess && address.kind === "unix" && process.platform === "linux";
+    this.#session.open(this.#now(), tied ? thisProcess() : undefined);
+    const connection = this.cluster.connect(address);
+    const call = connection.session();
+    const ended = new Deferred<TenureError>();
+    const finish = (error: TenureError): void => {
+      if (this.#stream !== stream) return;
+      this.#stream = undefined;
+      this.#session.abandon();
+      call.cancel();
+      connection.close();
+      ended.resolve(error);
+    };
+    const stream: Stream = {
+      call,
+      writing: false,
+      end: (why) => {
+        finish(connection.unavailable(why));
+      },
+    };
+    this.#stream = stream;
+
+    call.on("data", (response: pb.SessionResponse) => {
+      const stranger = response.opened && this.cluster.admit(response.opened.clusterId, address);
+      if (stranger) finish(stranger);
+      if (this.#stream === stream) this.#receive(response);
+    });
+    // The status event follows with the same news.
+    call.on("error", () => undefined);
+    call.on("status", (result: StatusObject) => {
+      // Responses that came before the status may still be in the stream's buffer.
+      setImmediate(finish, result.code === status.OK ? connection.unavailable("it hung up") : connection.error(result));
+    });
+    this.#flush();
+    return ended.promise;
+  }
+
+  #receive(response: pb.SessionResponse): void {
+    const now = this.#now();
+    this.#session.receive(response, now);
+    if (response.renewed && this.#session.hasLease(now)) {
+      this.#rotation.succeeded();
+      this.#complaints.delete(this.#rotation.address.name);
+      this.ready.resolve();
+    }
+    this.#flushSoon();
+  }
+
+  #flushSoon(): void {
+    if (this.#flushQueued) return;
+    this.#flushQueued = true;
+    // After the promise callbacks that are due, so that all they send goes in one message.
+    queueMicrotask(() => {
+      process.nextTick(() => {
+        this.#flushQueued = false;
+        this.#flush();
+      });
+    });
+  }
+
+  #flush(): void {
+    if (this.#stopped.signal.aborted) return;
+    const stream = this.#stream;
+    const request = stream && !stream.writing ? this.#session.nextRequest(this.#now()) : undefined;
+    if (stream && request) {
+      stream.writing = true;
+      stream.call.write(request, () => {
+        stream.writing = false;
+        this.#flushSoon();
+      });
+    }
+    if (this.#session.idle && !stream?.writing) this.#closing?.resolve();
+    this.#setTimer();
+  }
+
+  #setTimer(): void {
+    const at = this.#session.wakeAt();
+    if (at >= this.#timerAt) return;
+    this.#timerAt = at;
+    clearTimeout(this.#timer);
+    // The tick follows a round of I/O, so that a busy event loop does not take a waiting answer for silence.
+    this.#timer = setTimeout(() => setImmediate(this.#tick), Math.max(0, Math.ceil(at - this.#now())));
+  }
+
+  readonly #tick = (): void => {
+    this.#timerAt = Infinity;
+    clearTimeout(this.#timer);
+    if (!this.#session.tick(this.#now())) this.#stream?.end("no answer");
+    this.#flush();
+  };
+}
+
+/** Without `/proc` the session stays untied, as it does when the broker cannot verify the process. */
+function thisProcess(): pb.Process | undefined {
+  try {
+    return create(pb.ProcessSchema, {
+      pid: process.pid,
+      pidNamespace: readlinkSync("/proc/self/ns/pid"),
+      bootId: readFileSync("/proc/sys/kernel/random/boot_id", "ascii").trim(),
+    });
+  } catch {
+    return undefined;
+  }
+}

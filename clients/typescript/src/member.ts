@@ -1,0 +1,30 @@
+/** What a client ends when it closes. */
+export abstract class Member implements AsyncDisposable {
+  #ended: Promise<void> | undefined;
+  #closed: Promise<void> | undefined;
+
+  /** @internal */
+  constructor(private readonly members: Set<Member>) {}
+
+  /** Ends any term, then waits for the broker to confirm, for at most one lease. Closing twice is harmless. */
+  close(): Promise<void> {
+    return (this.#closed ??= this.end().then(() => this.confirmed()));
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  /** @internal The local half of closing. */
+  end(): Promise<void> {
+    return (this.#ended ??= Promise.resolve(this.withdraw()).then(() => {
+      this.members.delete(this);
+    }));
+  }
+
+  /** @internal */
+  protected abstract withdraw(): Promise<void> | void;
+
+  /** @internal */
+  protected abstract confirmed(): Promise<void>;
+}

@@ -1,0 +1,194 @@
+// The TypeScript client behind the line protocol of ../README.md.
+import { once } from "node:events";
+import { createInterface } from "node:readline";
+import { setTimeout as sleep } from "node:timers/promises";
+import * as tenure from "../../../clients/typescript/src/index.js";
+
+type Options = Map<string, string | undefined>;
+
+const members = new Map<string, tenure.Latch | tenure.Selector | tenure.Spread>();
+const latches = new Map<string, tenure.Latch>();
+const terms = new Map<string, tenure.Term>();
+
+function print(fields: (string | number | bigint | boolean | undefined)[], at = process.hrtime.bigint()): void {
+  process.stdout.write(`${fields.map((field) => String(field ?? "") || "-").join(" ")} ${at}\n`);
+}
+
+function report(group: string, error: unknown): void {
+  const { code, message } = error instanceof tenure.TenureError ? error : { code: "UNKNOWN", message: String(error) };
+  print(["error", group, code, message.replace(/\s+/g, " ")]);
+}
+
+function connect([brokers, lease, id]: string[], env: NodeJS.ProcessEnv): tenure.Tenure {
+  const tls = { ca: env.TENURE_TLS_CA, cert: env.TENURE_TLS_CERT, key: env.TENURE_TLS_KEY };
+  try {
+    return new tenure.Tenure({
+      brokers,
+      id,
+      leaseMs: Number(lease) || undefined,
+      clusterId: env.TENURE_CLUSTER_ID,
+      tls: Object.values(tls).some(Boolean) && tls,
+      bearerToken: env.TENURE_BEARER_TOKEN,
+    });
+  } catch (error) {
+    report("-", error);
+    process.exit(1);
+  }
+}
+
+const client = connect(process.argv.slice(2), process.env);
+
+function found<T>(map: Map<string, T>, group: string): T {
+  const value = map.get(group);
+  if (!value) throw new tenure.TenureError("NOT_FOUND", `not in ${group}`);
+  return value;
+}
+
+function parse(words: string[]): Options {
+  return new Map(words.map((word) => word.split(/=(.*)/, 2) as [string, string?]).map(([key, value]) => [key, value]));
+}
+
+function numbered(prefix: string, count: string | undefined): string[] {
+  return Array.from({ length: Number(count) }, (_, index) => `${prefix}${index}`);
+}
+
+async function join(group: string, options: Options): Promise<void> {
+  const priority = Number(options.get("priority") ?? 0);
+  const latch = client.latch(group, { priority, preempt: options.has("preempt"), value: options.get("value") });
+  members.set(group, latch);
+  latches.set(group, latch);
+  // The reader of an async iterator is the caller's own code, so there is no callback that could throw.
+  const slowness = Number(/^slow:(\d+)$/.exec(options.get("callback") ?? "")?.[1] ?? 0);
+  for await (const event of latch) {
+    if (event.type === "waiting") print(["waiting", group]);
+    else if (event.type === "elected") print(["elected", group, event.token]);
+    else print(["lost", group, event.token, event.reason]);
+    if (slowness) await sleep(slowness);
+  }
+}
+
+class TaskFailure extends Error {}
+
+function task(options: Options): tenure.Task {
+  return async (term) => {
+    const { group, token, signal } = term;
+    terms.set(group, term);
+    print(["elected", group, token]);
+    if (options.has("hold")) await sleep(Number(options.get("hold")), undefined, { signal }).catch(() => undefined);
+    else if (!signal.aborted) await once(signal, "abort");
+    if (signal.aborted) print(["stopping", group, token, term.reason]);
+    if (options.has("linger")) await sleep(Number(options.get("linger")));
+    print(["lost", group, token, term.reason ?? (term.isLeader() ? "resigned" : "expired")]);
+    if (options.has("fail")) throw new TaskFailure("asked to fail");
+  };
+}
+
+async function keep(group: string, member: tenure.Selector | tenure.Spread): Promise<void> {
+  members.set(group, member);
+  latches.delete(group);
+  await member.done.catch((error: unknown) => {
+    if (!(error instanceof TaskFailure)) throw error;
+  });
+}
+
+async function leave(name: string, groups: string[]): Promise<void> {
+  const leaving = groups.map((group) => found(members, group));
+  const at = process.hrtime.bigint();
+  const closed = Promise.all(leaving.map((member) => member.close().then(() => member.close())));
+  print(["left", name], at);
+  await closed;
+  print(["closed", name]);
+}
+
+function poll(group: string): void {
+  setInterval(() => {
+    const at = process.hrtime.bigint();
+    const term = terms.get(group);
+    const token = latches.get(group)?.token() ?? (term?.isLeader() ? term.token : undefined);
+    if (token) print(["acts", group, token], at);
+  }, 1).unref();
+}
+
+async function awaitLead(group: string, ms: number): Promise<boolean> {
+  try {
+    await found(latches, group).waitForLead({ signal: AbortSignal.timeout(ms) });
+    return true;
+  } catch (error) {
+    if (error instanceof DOMException) return false;
+    throw error;
+  }
+}
+
+const commands: Record<string, (group: string, words: string[]) => unknown> = {
+  join: (group, words) => join(group, parse(words)),
+  many: (prefix, [count]) => {
+    for (const group of numbered(prefix, count)) void run("join", group, []);
+  },
+  select: (group, words) => {
+    const options = parse(words);
+    return keep(group, client.select(group, task(options), { requeue: options.has("requeue") }));
+  },
+  spread: (set, [shards, ...words]) => keep(set, client.spread(set, Number(shards), task(parse(words)))),
+  leave: (group) => leave(group, [group]),
+  leavemany: (prefix, [count]) => leave(prefix, numbered(prefix, count)),
+  poll,
+  await: async (group, [ms]) => {
+    print(["awaited", group, await awaitLead(group, Number(ms))]);
+  },
+  publish: (group, words) => {
+    found(latches, group).publish(words.join(" "));
+  },
+  observe: async (group) => {
+    for await (const seen of client.observe(group)) {
+      const leader = seen.state === "led" ? [seen.leader.id, seen.leader.token, seen.leader.value] : [];
+      print(["observed", group, seen.state, ...leader]);
+    }
+  },
+  participants: async (group) => {
+    print(["participants", group, (await client.participants(group)).map(({ id }) => id).join(",")]);
+  },
+  groups: async (prefix) => {
+    const names = [];
+    for await (const { name } of client.groups(prefix)) names.push(name);
+    print(["groups", prefix, names.length]);
+  },
+  check: async (group, [token = ""]) => {
+    print(["checked", group, await client.checkToken(group, BigInt(token))]);
+  },
+  transfer: async (group, [to]) => {
+    print(["transferred", group, (await client.transfer(group, { to }))?.id]);
+  },
+  evict: async (group, [id = ""]) => {
+    await client.evict(group, id);
+    print(["evicted", group]);
+  },
+  close: async () => {
+    await client.close();
+    await client.close();
+    print(["closed", "-"]);
+  },
+};
+
+async function run(name: string, group: string, words: string[]): Promise<void> {
+  try {
+    const command = commands[name];
+    if (!command) throw new tenure.TenureError("UNIMPLEMENTED", `no command ${name}`);
+    await command(group, words);
+  } catch (error) {
+    report(group, error);
+  }
+}
+
+client.ready().then(
+  () => {
+    print(["ready", "-"]);
+  },
+  (error: unknown) => {
+    if ((error as tenure.TenureError).code !== "CANCELLED") report("-", error);
+  },
+);
+for await (const line of createInterface({ input: process.stdin })) {
+  const [name, group = "", ...words] = line.trim().split(/ +/);
+  if (name) void run(name, group, words);
+}
+await client.close();
