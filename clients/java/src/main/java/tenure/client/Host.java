@@ -1,0 +1,46 @@
+package tenure.client;
+
+import java.io.IOException;
+import java.net.InetAddress;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import tenure.v1.Open;
+import tenure.v1.Process;
+
+/** What this process says of itself. */
+final class Host {
+  private static final boolean LINUX = System.getProperty("os.name").equals("Linux");
+  private static final long PID = ProcessHandle.current().pid();
+
+  private Host() {}
+
+  static String defaultId() {
+    try {
+      // InetAddress would wait for a name server.
+      String name = LINUX ? kernel("hostname") : InetAddress.getLocalHost().getHostName();
+      return name + ":" + PID;
+    } catch (IOException e) {
+      throw new IllegalStateException("cannot find this host's name; set an id", e);
+    }
+  }
+
+  /** Names this process in a stream's first message, so that its exit ends the session. */
+  static void tie(Open.Builder open) {
+    if (!LINUX) {
+      return;
+    }
+    try {
+      open.setProcess(
+          Process.newBuilder()
+              .setPid((int) PID)
+              .setPidNamespace(Files.readSymbolicLink(Path.of("/proc/self/ns/pid")).toString())
+              .setBootId(kernel("random/boot_id")));
+    } catch (IOException e) {
+      Log.warn("cannot tie the session to this process", e);
+    }
+  }
+
+  private static String kernel(String name) throws IOException {
+    return Files.readAllLines(Path.of("/proc/sys/kernel", name)).get(0);
+  }
+}

@@ -1,0 +1,92 @@
+package tenure.client;
+
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+import tenure.v1.Spread;
+
+/** Leads a fair share of the groups {@code SET/0} to {@code SET/N-1}, with a selector on each. */
+public final class LeaderSpread extends Member implements AutoCloseable {
+  /** The work of one shard's leader. Each shard that is led has a thread. */
+  @FunctionalInterface
+  public interface Listener {
+    /** See {@link LeaderSelectorListener#takeLeadership}. */
+    void takeLeadership(Term term, int shard) throws Exception;
+
+    /** A shard or the membership was refused or evicted. The other shards go on. */
+    default void failed(TenureException error) {}
+  }
+
+  private final LeaderLatch roster;
+  private final List<LeaderSelector> selectors = new ArrayList<>();
+
+  /** All members must name the same number of shards. */
+  public LeaderSpread(TenureClient client, String set, int shards, Listener listener) {
+    this(client, set, shards, Candidate.DEFAULT, listener);
+  }
+
+  /** The candidate may have an id and a value, but no priority. */
+  public LeaderSpread(
+      TenureClient client, String set, int shards, Candidate candidate, Listener listener) {
+    super(client);
+    Checks.require(
+        shards >= 1 && shards <= 100_000, "a spread has 1 to 100,000 shards, not " + shards);
+    Spread spread = Spread.newBuilder().setSet(set).setShards(shards).build();
+    for (int shard = 0; shard < shards; shard++) {
+      Contender contender = new Contender(client, set + "/" + shard, candidate, spread);
+      LeaderSelector selector = new LeaderSelector(contender, new Shard(shard, listener));
+      selector.autoRequeue();
+      selectors.add(selector);
+    }
+    roster =
+        new LeaderLatch(
+            new Contender(client, set, candidate, spread), LeaderLatch.CloseMode.SILENT);
+    roster.addListener(
+        new LeaderLatchListener() {
+          @Override
+          public void failed(TenureException error) {
+            listener.failed(error);
+          }
+        });
+  }
+
+  /** Joins the shards and then the roster, without waiting. */
+  public synchronized void start() {
+    client.enrol(this, () -> {});
+    selectors.forEach(LeaderSelector::start);
+    roster.start();
+  }
+
+  /** Closes like a {@link LeaderSelector}, for all shards at once. */
+  @Override
+  public void close() {
+    closeAndWait();
+  }
+
+  @Override
+  boolean contains(Member other) {
+    return other == roster || selectors.contains(other);
+  }
+
+  @Override
+  CompletableFuture<Void> withdraw() {
+    return CompletableFuture.allOf(roster.end(), all(selectors, Member::end));
+  }
+
+  @Override
+  CompletableFuture<Void> settled() {
+    return CompletableFuture.allOf(roster.settled(), all(selectors, Member::settled));
+  }
+
+  private record Shard(int number, Listener listener) implements LeaderSelectorListener {
+    @Override
+    public void takeLeadership(Term term) throws Exception {
+      listener.takeLeadership(term, number);
+    }
+
+    @Override
+    public void failed(TenureException error) {
+      listener.failed(error);
+    }
+  }
+}

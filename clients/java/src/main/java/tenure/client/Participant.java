@@ -1,0 +1,61 @@
+package tenure.client;
+
+import java.util.Objects;
+
+/** A place in a queue, as anyone may see it. */
+public final class Participant {
+  private final tenure.v1.Participant wire;
+  private final boolean leader;
+
+  Participant(tenure.v1.Participant wire, boolean leader) {
+    this.wire = wire;
+    this.leader = leader;
+  }
+
+  public String getId() {
+    return wire.getId();
+  }
+
+  /** Whether it heads the queue. That never entitles anyone to act as the leader. */
+  public boolean isLeader() {
+    return leader;
+  }
+
+  /** Names the candidacy in a transfer or an eviction. Empty for a foreign participant. */
+  public String getHandle() {
+    return wire.getHandle();
+  }
+
+  /** Zero unless it leads, and for a foreign leader. */
+  public long getToken() {
+    return wire.getToken();
+  }
+
+  public int getPriority() {
+    return wire.getPriority();
+  }
+
+  public String getValue() {
+    return wire.getValue();
+  }
+
+  /** Whether it belongs to Curator, kazoo or a newer broker. */
+  public boolean isForeign() {
+    return wire.getForeign();
+  }
+
+  @Override
+  public boolean equals(Object other) {
+    return other instanceof Participant that && leader == that.leader && wire.equals(that.wire);
+  }
+
+  @Override
+  public int hashCode() {
+    return Objects.hash(wire, leader);
+  }
+
+  @Override
+  public String toString() {
+    return "Participant{id='" + getId() + "', isLeader=" + leader + "}";
+  }
+}

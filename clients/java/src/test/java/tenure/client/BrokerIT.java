@@ -1,0 +1,152 @@
+package tenure.client;
+
+import static java.util.concurrent.TimeUnit.SECONDS;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import io.grpc.Status;
+import java.io.EOFException;
+import java.util.List;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ForkJoinPool;
+import java.util.concurrent.LinkedBlockingQueue;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.Timeout;
+
+/** What the conformance suite's driver does not reach. tests/packages runs it with a broker. */
+@Timeout(value = 30, threadMode = Timeout.ThreadMode.SEPARATE_THREAD)
+class BrokerIT {
+  private final TenureClient client = TenureClient.builder().id("client").build();
+  private final BlockingQueue<String> heard = new LinkedBlockingQueue<>();
+  private final LeaderLatchListener listener =
+      new LeaderLatchListener() {
+        @Override
+        public void isLeader() {
+          heard.add("isLeader");
+        }
+
+        @Override
+        public void notLeader() {
+          heard.add("notLeader");
+        }
+      };
+
+  @AfterEach
+  void close() {
+    client.close();
+  }
+
+  /** G3. */
+  @Test
+  void latchSpeaksCuratorsVocabulary() throws Exception {
+    LeaderLatch latch = new LeaderLatch(client, "curator", "first");
+    latch.addListener(listener, ForkJoinPool.commonPool());
+    assertFalse(latch.getLeader().isLeader());
+    latch.start();
+    assertThrows(IllegalStateException.class, latch::start);
+    latch.await();
+    assertEquals(latch.getId(), latch.getLeader().getId());
+    assertEquals(List.of(latch.getLeader()), latch.getParticipants());
+
+    latch.close();
+    assertEquals(List.of("isLeader", "notLeader"), List.of(heard.take(), heard.take()));
+    assertEquals(LeaderLatch.State.CLOSED, latch.getState());
+    assertThrows(EOFException.class, latch::await);
+  }
+
+  @Test
+  void silentCloseTellsNobody() throws Exception {
+    LeaderLatch latch = new LeaderLatch(client, "silent");
+    latch.addListener(listener);
+    latch.start();
+    latch.await();
+    latch.close(LeaderLatch.CloseMode.SILENT);
+    assertEquals(List.of("isLeader"), List.copyOf(heard));
+  }
+
+  /** G1, G2. */
+  @Test
+  void termThatIsAskedToStopHoldsUntilItIsClosed() throws Exception {
+    LeaderLatch successor =
+        new LeaderLatch(client, "held", Candidate.DEFAULT.withPriority(1).withPreempt(true));
+    Term term = client.lead("held");
+    successor.start();
+    assertEquals(Reason.PREEMPTED, term.awaitStop());
+    assertTrue(client.checkToken("held", term.getToken()));
+    assertTrue(term.hasLeadership() && !successor.hasLeadership());
+    term.close();
+    assertFalse(term.hasLeadership());
+    successor.await();
+    assertTrue(successor.getToken().getAsLong() > term.getToken());
+  }
+
+  /** G8. */
+  @Test
+  void interruptedWaitGivesUpItsPlace() throws Exception {
+    Term term = client.lead("patience");
+    Thread.currentThread().interrupt();
+    assertThrows(InterruptedException.class, () -> client.lead("patience"));
+    term.close();
+    client.lead("patience", Candidate.DEFAULT.withId("third"));
+    assertEquals(
+        List.of("third"),
+        client.getParticipants("patience").stream().map(Participant::getId).toList());
+  }
+
+  /** G2. */
+  @Test
+  void selectorIsInterruptedAndQueuesAgainOnRequest() throws Exception {
+    BlockingQueue<Term> terms = new LinkedBlockingQueue<>();
+    LeaderSelector selector =
+        new LeaderSelector(
+            client,
+            "again",
+            term -> {
+              terms.add(term);
+              SECONDS.sleep(60);
+            });
+    selector.setId("renamed");
+    selector.start();
+    Term first = terms.take();
+    assertFalse(selector.requeue());
+    selector.interruptLeadership();
+    while (!selector.requeue()) {
+      Thread.yield();
+    }
+    assertTrue(terms.take().getToken() > first.getToken());
+    first.close();
+    assertEquals("renamed", selector.getLeader().getId());
+    assertTrue(selector.hasLeadership());
+  }
+
+  @Test
+  void taskMayCloseItsOwnClient() throws Exception {
+    CompletableFuture<Term> returned = new CompletableFuture<>();
+    new LeaderSelector(
+            client,
+            "own",
+            term -> {
+              client.close();
+              returned.complete(term);
+            })
+        .start();
+    Term term = returned.get();
+    client.close();
+    assertFalse(term.hasLeadership());
+    term.close();
+    assertEquals(
+        Status.Code.CANCELLED,
+        assertThrows(TenureException.class, () -> client.lead("own")).getCode());
+  }
+
+  @Test
+  void refusalReachesWhoeverWaitsForTerm() {
+    assertEquals(
+        Status.Code.PERMISSION_DENIED,
+        assertThrows(TenureException.class, () -> client.lead("/unshared")).getCode());
+  }
+}

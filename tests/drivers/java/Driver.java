@@ -1,0 +1,218 @@
+import io.grpc.Status;
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.io.InputStreamReader;
+import java.nio.charset.StandardCharsets;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.Arrays;
+import java.util.HashMap;
+import java.util.List;
+import java.util.Map;
+import java.util.Objects;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.Executor;
+import java.util.concurrent.Executors;
+import java.util.concurrent.TimeUnit;
+import java.util.function.Supplier;
+import java.util.stream.IntStream;
+import tenure.client.Candidate;
+import tenure.client.LeaderLatch;
+import tenure.client.LeaderSelector;
+import tenure.client.LeaderSpread;
+import tenure.client.Participant;
+import tenure.client.TenureClient;
+import tenure.client.TenureException;
+import tenure.client.Term;
+
+/** The Java client behind the line protocol of ../README.md. */
+final class Driver {
+  private final TenureClient client;
+  private final Executor threads = Executors.newCachedThreadPool();
+  private final Map<String, Supplier<CompletableFuture<Void>>> closers = new HashMap<>();
+  private final Map<String, LeaderLatch> latches = new ConcurrentHashMap<>();
+  private final Map<String, Term> terms = new ConcurrentHashMap<>();
+
+  private interface Action {
+    void run() throws InterruptedException;
+  }
+
+  Driver(String brokers, long leaseMillis, String id) {
+    client =
+        TenureClient.builder()
+            .brokers(brokers)
+            .id(id)
+            .lease(leaseMillis == 0 ? null : Duration.ofMillis(leaseMillis))
+            .clusterId(System.getenv("TENURE_CLUSTER_ID"))
+            .tlsCa(file("TENURE_TLS_CA"))
+            .tlsIdentity(file("TENURE_TLS_CERT"), file("TENURE_TLS_KEY"))
+            .bearerToken(System.getenv("TENURE_BEARER_TOKEN"))
+            .build();
+    inBackground("-", this::announce);
+  }
+
+  public static void main(String[] arguments) throws IOException {
+    try {
+      Driver driver = new Driver(arguments[0], Long.parseLong(arguments[1]), arguments[2]);
+      var input = new BufferedReader(new InputStreamReader(System.in, StandardCharsets.UTF_8));
+      for (String line = input.readLine(); line != null; line = input.readLine()) {
+        driver.obey(line);
+      }
+      driver.client.close();
+      System.exit(0);
+    } catch (IllegalArgumentException e) {
+      Output.error("-", e);
+      System.exit(1);
+    }
+  }
+
+  private static Path file(String variable) {
+    String name = System.getenv(variable);
+    return name == null || name.isEmpty() ? null : Path.of(name);
+  }
+
+  private void announce() throws InterruptedException {
+    try {
+      client.blockUntilConnected();
+      Output.print("ready", "-");
+    } catch (TenureException e) {
+      if (e.getCode() != Status.Code.CANCELLED) {
+        throw e;
+      }
+    }
+  }
+
+  void obey(String line) {
+    List<String> words = Arrays.asList(line.strip().split(" +"));
+    String group = words.size() > 1 ? words.get(1) : "";
+    List<String> rest = words.subList(Math.min(2, words.size()), words.size());
+    if (!line.isBlank()) {
+      reporting(group, () -> start(words.get(0), group, rest));
+    }
+  }
+
+  /** Commands that do not block take effect in the order of their lines. */
+  private void start(String command, String group, List<String> words) {
+    switch (command) {
+      case "join" -> join(group, options(words));
+      case "many" -> numbered(group, words).forEach(each -> join(each, Map.of()));
+      case "select" -> select(group, options(words));
+      case "spread" -> spread(group, words);
+      case "leave" -> leave(group, List.of(group));
+      case "leavemany" -> leave(group, numbered(group, words));
+      case "publish" -> found(latches, group).publish(String.join(" ", words));
+      case "observe" -> client.observe(group, new Listeners.Observer(group));
+      default -> inBackground(group, () -> block(command, group, words));
+    }
+  }
+
+  private void block(String command, String group, List<String> words) throws InterruptedException {
+    String word = words.isEmpty() ? "" : words.get(0);
+    switch (command) {
+      case "poll" -> poll(group);
+      case "await" -> {
+        boolean leads = found(latches, group).await(Long.parseLong(word), TimeUnit.MILLISECONDS);
+        Output.print("awaited", group, leads);
+      }
+      case "participants" -> {
+        List<String> ids = client.getParticipants(group).stream().map(Participant::getId).toList();
+        Output.print("participants", group, String.join(",", ids));
+      }
+      case "groups" -> Output.print("groups", group, client.getGroups(group).count());
+      case "check" ->
+          Output.print("checked", group, client.checkToken(group, Long.parseUnsignedLong(word)));
+      case "transfer" -> Output.print("transferred", group, client.transfer(group, word).getId());
+      case "evict" -> {
+        client.evict(group, word);
+        Output.print("evicted", group);
+      }
+      case "close" -> {
+        client.close();
+        client.close();
+        Output.print("closed", "-");
+      }
+      default -> throw new IllegalArgumentException("no command " + command);
+    }
+  }
+
+  private void join(String group, Map<String, String> options) {
+    int priority = Integer.parseInt(options.getOrDefault("priority", "0"));
+    String value = options.getOrDefault("value", "");
+    var candidate = new Candidate(null, priority, options.containsKey("preempt"), value);
+    LeaderLatch latch = new LeaderLatch(client, group, candidate);
+    latch.addListener(new Listeners.Latch(group, options.getOrDefault("callback", "")));
+    latches.put(group, latch);
+    closers.put(group, latch::closeAsync);
+    latch.start();
+  }
+
+  private void select(String group, Map<String, String> options) {
+    var selector = new LeaderSelector(client, group, new Listeners.Task(group, options, terms));
+    if (options.containsKey("requeue")) {
+      selector.autoRequeue();
+    }
+    latches.remove(group);
+    closers.put(group, selector::closeAsync);
+    selector.start();
+  }
+
+  private void spread(String set, List<String> words) {
+    var task = new Listeners.Task(set, options(words), terms);
+    var spread = new LeaderSpread(client, set, Integer.parseInt(words.get(0)), task);
+    closers.put(set, spread::closeAsync);
+    spread.start();
+  }
+
+  private void leave(String name, List<String> groups) {
+    var leaving = groups.stream().map(group -> found(closers, group)).toList();
+    long nanos = System.nanoTime();
+    leaving.forEach(Supplier::get);
+    Output.printAt(nanos, "left", name);
+    var again = leaving.stream().map(Supplier::get).toArray(CompletableFuture<?>[]::new);
+    CompletableFuture.allOf(again).thenRun(() -> Output.print("closed", name));
+  }
+
+  private void poll(String group) throws InterruptedException {
+    while (true) {
+      long nanos = System.nanoTime();
+      LeaderLatch latch = latches.get(group);
+      Term term = terms.get(group);
+      if (latch != null) {
+        latch.getToken().ifPresent(token -> Output.printAt(nanos, "acts", group, token));
+      } else if (term != null && term.hasLeadership()) {
+        Output.printAt(nanos, "acts", group, term.getToken());
+      }
+      Thread.sleep(1);
+    }
+  }
+
+  private void inBackground(String group, Action action) {
+    threads.execute(() -> reporting(group, action));
+  }
+
+  private static void reporting(String group, Action action) {
+    try {
+      action.run();
+    } catch (InterruptedException | RuntimeException e) {
+      Output.error(group, e);
+    }
+  }
+
+  private static <T> T found(Map<String, T> map, String group) {
+    return Objects.requireNonNull(map.get(group), "not in that group");
+  }
+
+  private static List<String> numbered(String prefix, List<String> words) {
+    return IntStream.range(0, Integer.parseInt(words.get(0))).mapToObj(i -> prefix + i).toList();
+  }
+
+  private static Map<String, String> options(List<String> words) {
+    Map<String, String> options = new HashMap<>();
+    for (String word : words) {
+      String[] parts = word.split("=", 2);
+      options.put(parts[0], parts.length == 2 ? parts[1] : "");
+    }
+    return options;
+  }
+}

@@ -1,0 +1,115 @@
+import java.util.Map;
+import java.util.concurrent.TimeUnit;
+import tenure.client.LeaderLatchListener;
+import tenure.client.LeaderObserver;
+import tenure.client.LeaderSelectorListener;
+import tenure.client.LeaderSpread;
+import tenure.client.Observation;
+import tenure.client.Participant;
+import tenure.client.Reason;
+import tenure.client.TenureException;
+import tenure.client.Term;
+
+/** The user code that the line protocol prescribes. */
+final class Listeners {
+  private Listeners() {}
+
+  record Latch(String group, String callback) implements LeaderLatchListener {
+    @Override
+    public void waiting() {
+      report("waiting", group);
+    }
+
+    @Override
+    public void isLeader(long token) {
+      report("elected", group, token);
+    }
+
+    @Override
+    public void notLeader(long token, Reason reason) {
+      report("lost", group, token, reason);
+    }
+
+    @Override
+    public void failed(TenureException error) {
+      Output.error(group, error);
+    }
+
+    private void report(Object... fields) {
+      Output.print(fields);
+      if (callback.equals("throw")) {
+        throw new IllegalStateException("asked to throw");
+      }
+      if (callback.startsWith("slow:")) {
+        try {
+          Thread.sleep(Long.parseLong(callback.substring("slow:".length())));
+        } catch (InterruptedException e) {
+          throw new IllegalStateException("a listener was interrupted", e);
+        }
+      }
+    }
+  }
+
+  record Task(String name, Map<String, String> options, Map<String, Term> terms)
+      implements LeaderSelectorListener, LeaderSpread.Listener {
+    @Override
+    public void takeLeadership(Term term, int shard) throws InterruptedException {
+      takeLeadership(term);
+    }
+
+    @Override
+    public void takeLeadership(Term term) throws InterruptedException {
+      terms.put(term.getGroup(), term);
+      Output.print("elected", term.getGroup(), term.getToken());
+      try {
+        TimeUnit.MILLISECONDS.sleep(millis("hold", Long.MAX_VALUE));
+      } catch (InterruptedException stop) {
+        Output.print("stopping", term.getGroup(), term.getToken(), term.getStopReason().get());
+      }
+      linger();
+      Reason own = term.hasLeadership() ? Reason.RESIGNED : Reason.EXPIRED;
+      Output.print("lost", term.getGroup(), term.getToken(), term.getStopReason().orElse(own));
+      if (options.containsKey("fail")) {
+        throw new IllegalStateException("asked to fail");
+      }
+    }
+
+    @Override
+    public void failed(TenureException error) {
+      Output.error(name, error);
+    }
+
+    private void linger() throws InterruptedException {
+      long end = System.nanoTime() + TimeUnit.MILLISECONDS.toNanos(millis("linger", 0));
+      try {
+        TimeUnit.NANOSECONDS.sleep(end - System.nanoTime());
+      } catch (InterruptedException stop) {
+        // A term interrupts only once.
+        TimeUnit.NANOSECONDS.sleep(end - System.nanoTime());
+      }
+    }
+
+    private long millis(String option, long otherwise) {
+      return options.containsKey(option) ? Long.parseLong(options.get(option)) : otherwise;
+    }
+  }
+
+  record Observer(String group) implements LeaderObserver.Listener {
+    @Override
+    public void observed(Observation observation) {
+      if (observation instanceof Observation.Led led) {
+        Participant leader = led.leader();
+        Output.print(
+            "observed", group, "led", leader.getId(), leader.getToken(), leader.getValue());
+      } else {
+        boolean vacant = observation instanceof Observation.Vacant;
+        Output.print("observed", group, vacant ? "vacant" : "unknown");
+      }
+    }
+
+    @Override
+    public void failed(TenureException error) {
+      Output.error(group, error);
+    }
+  }
+}
