@@ -28,7 +28,9 @@ def repository(folder: Path, client: str) -> Path:
     return folder
 
 
-def lead_in_turn(lab: Lab, example: Sequence[object], env: Environment | None = None) -> None:
+def lead_in_turn(
+    lab: Lab, example: Sequence[object], env: Environment | None = None, stop: int = signal.SIGINT, status: int = 0
+) -> None:
     """G2, G5: two copies of an example lead `billing` in turn, and Ctrl-C resigns."""
     broker = lab.broker()
     env = {"TENURE_BROKER": broker.address, **(env or {})}
@@ -36,7 +38,7 @@ def lead_in_turn(lab: Lab, example: Sequence[object], env: Environment | None = 
     old = int(first.expect_line("leading with token").split()[-1])
     second = lab.process("second", example, env)
     until(lambda: len(broker.api.queue("billing")) == 2, "the second to queue")
-    first.signal(signal.SIGINT)
-    assert first.wait() == 0
+    first.signal(stop)
+    assert first.wait() == status
     assert len(broker.api.queue("billing")) == 1
     assert int(second.expect_line("leading with token").split()[-1]) > old
