@@ -1,5 +1,6 @@
 //! The `tenure` binary: the broker, and the commands that talk to one.
 
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only `run` uses some of it"))]
 mod cli;
 
 use std::process::ExitCode;

@@ -3,6 +3,7 @@
 import json
 import re
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 
 import grpc
 import pytest
@@ -16,21 +17,32 @@ COMMANDS = ["campaign", "run", "observe", "leader", "groups", "transfer", "evict
 SECRET = "s3cret-Token"
 
 
-@pytest.fixture
-def echo():
-    """The variables that lead to a server which gives each call's authorization as the leader's id."""
+class Echo(leadership_pb2_grpc.LeadershipServicer):
+    """Gives each call's credentials as the leader's id."""
 
-    class Echo(leadership_pb2_grpc.LeadershipServicer):
-        def GetLeader(self, request, context):
-            leader = pb.Participant(id=dict(context.invocation_metadata()).get("authorization", "none"))
-            return pb.GetLeaderResponse(leader=leader, queue=[leader])
+    def GetLeader(self, request, context):
+        [name] = context.auth_context().get("x509_common_name", [b"none"])
+        leader = pb.Participant(id=dict(context.invocation_metadata()).get("authorization", name))
+        return pb.GetLeaderResponse(leader=leader, queue=[leader])
 
+
+@contextmanager
+def echoing(credentials=None):
+    """Gives the variables that lead to an `Echo`."""
     server, address = grpc.server(ThreadPoolExecutor(2)), f"127.0.0.1:{free_port()}"
     leadership_pb2_grpc.add_LeadershipServicer_to_server(Echo(), server)
-    server.add_insecure_port(address)
+    server.add_secure_port(address, credentials or grpc.insecure_server_credentials())
     server.start()
-    yield {"TENURE_BROKER": address, "TENURE_JSON": "1"}
-    server.stop(0).wait()
+    try:
+        yield {"TENURE_BROKER": address, "TENURE_JSON": "1"}
+    finally:
+        server.stop(0).wait()
+
+
+@pytest.fixture
+def echo():
+    with echoing() as variables:
+        yield variables
 
 
 def presented(env, *flags):
@@ -42,6 +54,21 @@ def test_a_token_file_is_read_as_editors_save_it(lab, echo, form):
     file = lab.folder() / "token"
     file.write_bytes(form.format(SECRET).encode())
     assert presented(echo | {"TENURE_BEARER_TOKEN": "other"}, "--bearer-token-file", file) == f"Bearer {SECRET}"
+
+
+def test_tls_checks_the_broker_and_presents_a_certificate(lab):
+    certificate, key = lab.folder() / "cert.pem", lab.folder() / "key.pem"
+    request = "req -x509 -nodes -newkey ec -pkeyopt ec_paramgen_curve:P-256 -subj /CN=operator"
+    extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE"
+    run("openssl", *request.split(), *extensions.split(), "-out", certificate, "-keyout", key).check_returncode()
+    pem = certificate.read_bytes()
+    with echoing(grpc.ssl_server_credentials([(key.read_bytes(), pem)], pem, require_client_auth=True)) as echo:
+        assert presented(echo, "--tls-ca", certificate, "--tls-cert", certificate, "--tls-key", key) == "operator"
+        identity = {"TENURE_TLS_CERT": str(certificate), "TENURE_TLS_KEY": str(key)}
+        assert presented(echo | identity | {"TENURE_TLS_CA": str(certificate)}) == "operator"
+        untrusted = tenure("leader", "x", "--tls", env=echo)
+        assert untrusted.returncode == 69
+        assert "certificate" in untrusted.stderr
 
 
 def test_the_bearer_token_has_its_own_variable(echo):

@@ -13,8 +13,8 @@ const BEARER_TOKEN_VARIABLE: &str = "TENURE_BEARER_TOKEN";
 #[derive(clap::Args)]
 #[command(next_help_heading = "Common options")]
 pub struct Common {
-    /// HOST:PORT or unix:PATH, separated by commas [default: 127.0.0.1:7470]
-    #[arg(long, env = "TENURE_BROKER", value_name = "ADDRESSES", hide_env_values = true)]
+    /// HOST:PORT or unix:PATH, separated by commas [env: TENURE_BROKER] [default: 127.0.0.1:7470]
+    #[arg(long, value_name = "ADDRESSES")]
     broker: Option<String>,
     /// Print one JSON object a line
     #[arg(long, env = "TENURE_JSON", value_parser = switch)]
@@ -46,10 +46,7 @@ impl Common {
 
     pub fn builder(&self) -> Result<Builder, Failure> {
         let mut builder = Client::builder().tls(self.tls);
-        if let Some(brokers) = &self.broker
-            // An empty variable counts as unset.
-            && (!brokers.trim().is_empty() || env::var("TENURE_BROKER").as_ref() != Ok(brokers))
-        {
+        if let Some(brokers) = &self.broker {
             builder = builder.brokers(brokers);
         }
         if let Some(cluster_id) = &self.cluster_id {

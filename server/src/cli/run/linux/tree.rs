@@ -1,6 +1,6 @@
 //! Finds and signals the processes below a subreaper. Neither `setsid` nor a double fork leaves such a tree.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::{fs, io};
 
@@ -71,24 +71,39 @@ impl Tree {
         Ok(found)
     }
 
-    /// Visits each member the moment that it is read, which leaves it the least time to fork and exit.
+    /// Visits parents before their children, and each as soon as it is known to be a member.
     fn visit(&self, mut action: impl FnMut(&Process)) -> io::Result<()> {
         let mut members = HashSet::from([self.root]);
-        let mut admit = |process: &Process| {
-            let belongs = members.contains(&process.parent) && !self.spared.contains(&process.pid);
-            if belongs && members.insert(process.pid) {
-                action(process);
+        let mut undecided = HashMap::<Pid, Vec<Process>>::new();
+        for pid in newest_first()?.filter(|pid| !self.spared.contains(pid)) {
+            let Some(process) = Process::read(pid)? else { continue };
+            if !members.contains(&process.parent) {
+                undecided.entry(process.parent).or_default().push(process);
+                continue;
             }
-            belongs
-        };
-        let mut others = Vec::new();
-        for entry in fs::read_dir("/proc")? {
-            others.extend(Process::read(&entry?)?.filter(|process| !admit(process)));
+            let mut admitted = vec![process];
+            while let Some(member) = admitted.pop() {
+                action(&member);
+                members.insert(member.pid);
+                admitted.extend(undecided.remove(&member.pid).into_iter().flatten());
+            }
         }
-        // Once pids have wrapped around, children are listed before their parents.
-        while others.extract_if(.., |process| admit(process)).count() > 0 {}
         Ok(())
     }
+}
+
+/// All processes. A fixed list keeps forks from prolonging a pass, and its order leaves them the least time to escape.
+fn newest_first() -> io::Result<impl Iterator<Item = Pid>> {
+    let mut pids = Vec::new();
+    for entry in fs::read_dir("/proc")? {
+        pids.extend(entry?.file_name().to_str().and_then(parse_pid));
+    }
+    // The listing ascends, but pids wrap around. The last field here is the one given out last.
+    let load = fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    let latest = load.split_ascii_whitespace().last().and_then(|pid| pid.parse().ok()).unwrap_or(i32::MAX);
+    let since_wrap = pids.partition_point(|pid| pid.as_raw_pid() <= latest);
+    pids.rotate_left(since_wrap);
+    Ok(pids.into_iter().rev())
 }
 
 #[derive(Debug, PartialEq)]
@@ -100,9 +115,8 @@ struct Process {
 }
 
 impl Process {
-    fn read(entry: &fs::DirEntry) -> io::Result<Option<Self>> {
-        let Some(pid) = entry.file_name().to_str().and_then(parse_pid) else { return Ok(None) };
-        match fs::read(entry.path().join("stat")) {
+    fn read(pid: Pid) -> io::Result<Option<Self>> {
+        match fs::read(format!("/proc/{}/stat", pid.as_raw_pid())) {
             Ok(stat) => Ok(Self::parse(pid, &String::from_utf8_lossy(&stat))),
             Err(error) => match Errno::from_io_error(&error) {
                 // It is gone, or is another user's and hidden.
