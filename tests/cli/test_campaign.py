@@ -104,7 +104,7 @@ def test_shards_are_shared_and_handed_back(lab, broker):
     moved = first.expect(event="lost", reason="rebalanced")
     assert second.expect(event="elected", group=moved["group"])["token"] > moved["token"]
     assert first.stop() == 0
-    assert leaders() == list("bbbbbb")
+    until(lambda: leaders() == list("bbbbbb"), "b to lead all")
     events = [line["event"] for line in first.objects()]
     assert events.count("elected") == events.count("lost")
 

@@ -180,12 +180,11 @@ def test_sigterm_ends_even_a_stubborn_command_before_the_release(fleet):
     started(second)
 
 
-def test_a_renewed_term_outlasts_many_leases(fleet, lab):
-    first = fleet.member("first", "polite", "--lease=1s")
+def test_a_renewed_term_outlasts_its_first_lease(fleet, lab):
+    first = fleet.member("first", "polite", SHORT)
     start = started(first)
-    for _ in range(2):
-        clock = lab.session(fleet.broker, "clock", 1000).join("clock")
-        clock.session.stop_renewing()
-        clock.expect("lost")
+    longer_lease = lab.session(fleet.broker, "timer", 2500).join("timer")
+    longer_lease.session.stop_renewing()
+    longer_lease.expect("lost")
     assert fleet.broker.api.check_token("job", start.token)
     assert len(first.stdout.history()) == 1

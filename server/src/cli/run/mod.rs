@@ -11,9 +11,10 @@ pub use self::linux::{run, watchdog};
 use super::options::{Candidacy, Common, duration};
 
 const EXAMPLES: &str = "\
-COMMAND starts on election, with TENURE_GROUP and the fencing token TENURE_TOKEN set. Signals are forwarded to it, and
-its exit status is passed on. When the lead is lost, it and all that it spawned get TERM, then KILL, and are dead before
-a successor starts; `tenure run` then queues again. When a whole machine is frozen, only the token protects.
+COMMAND starts on election, with TENURE_GROUP and the fencing token TENURE_TOKEN set. Signals are forwarded to it, \
+and its exit status is passed on. When the lead is lost, it and all that it spawned get TERM, then KILL, and are \
+dead before a successor starts; `tenure run` then queues again. \
+When a whole machine is frozen, only the token protects.
 
 Examples:
   tenure run billing -- ./worker --verbose
