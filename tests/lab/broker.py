@@ -1,5 +1,7 @@
 """`tenure serve`."""
 
+import contextlib
+import http.client
 from collections.abc import Callable
 from pathlib import Path
 
@@ -7,7 +9,7 @@ from lab.api import Api
 from lab.paths import TENURE
 from lab.ports import free_port
 from lab.process import Process
-from lab.waiting import until
+from lab.waiting import PATIENCE, until
 from lab.zookeeper import Store
 
 
@@ -37,6 +39,17 @@ class Broker:
     def wait_for_health(self, status: str) -> None:
         until(lambda: self.api.health() == status or not self.process.running, f"{self.process.name} to be {status}")
         assert self.process.running, self.process.report()
+
+    def get(self, path: str) -> tuple[int, str]:
+        """The status and body of a plain HTTP request."""
+        with contextlib.closing(http.client.HTTPConnection(self.address, timeout=PATIENCE)) as connection:
+            connection.request("GET", path)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+
+    def metrics(self) -> dict[str, float]:
+        samples = (line.rsplit(" ", 1) for line in self.get("/metrics")[1].splitlines() if not line.startswith("#"))
+        return {name: float(value) for name, value in samples}
 
     def stop(self) -> int:
         """Sends SIGTERM and returns the exit status."""

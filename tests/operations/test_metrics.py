@@ -1,7 +1,5 @@
 import json
 import re
-import urllib.error
-import urllib.request
 
 from lab.paths import ROOT, TOOLS
 from lab.process import run
@@ -10,27 +8,13 @@ from lab.waiting import until
 RULES = ROOT / "deploy/alerts.yml"
 
 
-def get(broker, path):
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        with direct.open(f"http://{broker.address}{path}", timeout=10) as response:
-            return response.status, response.read().decode()
-    except urllib.error.HTTPError as error:
-        return error.code, error.read().decode()
-
-
-def metrics(broker):
-    samples = (line.rsplit(" ", 1) for line in get(broker, "/metrics")[1].splitlines() if not line.startswith("#"))
-    return {name: float(value) for name, value in samples}
-
-
 def test_metrics_count_handovers_and_expiries_without_users_text(lab, store):
     broker = lab.broker(store)
     first, second = lab.session(broker, "private-id").join("private-group"), lab.session(broker, "b", lease_ms=2000)
     first.elected()
     successor = second.join("private-group")
     successor.expect("waiting")
-    before = metrics(broker)
+    before = broker.metrics()
     assert (before["tenure_sessions"], before["tenure_candidacies"], before["tenure_leaderless_groups"]) == (2, 2, 0)
     assert 5 < before["tenure_safe_until_margin_seconds"] < 15
     assert before['tenure_store_latency_seconds_count{operation="write"}'] == 2
@@ -40,11 +24,11 @@ def test_metrics_count_handovers_and_expiries_without_users_text(lab, store):
     second.stop_renewing()
     successor.expect("lost")
     broker.api.observe("private-group").take(lambda state: not state.HasField("leader"), "a vacancy")
-    after = until(lambda: (now := metrics(broker))["tenure_leaderless_groups"] == 1 and now, "a leaderless group")
+    after = until(lambda: (now := broker.metrics())["tenure_leaderless_groups"] == 1 and now, "a leaderless group")
     assert after['tenure_handover_seconds_count{reason="resigned"}'] == 1
     assert after['tenure_terms_ended_total{reason="expired"}'] == after["tenure_lease_expiries_total"] == 1
     assert after["tenure_terms_begun_total"] == 2
-    assert "private" not in get(broker, "/metrics")[1]
+    assert "private" not in broker.get("/metrics")[1]
     used_by_alerts = set(re.findall(r"tenure_\w+", RULES.read_text()))
     assert used_by_alerts <= {name.split("{")[0] for name in after}
 
@@ -57,12 +41,12 @@ def test_promtool_accepts_the_alert_rules():
 def test_a_broker_without_its_store_is_alive_and_not_ready(lab, store):
     link = lab.link(store.servers)
     broker = lab.broker(store.via(link.address))
-    assert get(broker, "/readyz") == (200, "ok\n")
+    assert broker.get("/readyz") == (200, "ok\n")
     link.cut()
     broker.wait_for_health("NOT_SERVING")
-    assert get(broker, "/readyz") == (503, "this broker is waiting for its store\n")
-    assert get(broker, "/healthz") == (200, "ok\n")
-    assert metrics(broker)["tenure_serving"] == 0
+    assert broker.get("/readyz") == (503, "this broker is waiting for its store\n")
+    assert broker.get("/healthz") == (200, "ok\n")
+    assert broker.metrics()["tenure_serving"] == 0
 
 
 def test_json_logs_keep_users_text_in_its_field(lab):

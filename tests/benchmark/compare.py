@@ -1,0 +1,147 @@
+"""The same work on Tenure, Curator and etcd."""
+
+import itertools
+import random
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from benchmark.parts import Candidate, Size, broker, driver
+from benchmark.report import Comparison, percentile
+from benchmark.systems import SYSTEMS, Curator, Embedded, Etcd, System, Tenure
+from lab import Lab
+from lab.process import Process
+from lab.waiting import seconds_between, until
+
+# etcd catches a new watch up only every 100 ms, so a waiter must have waited longer than that.
+SETTLING = 0.125
+BLOCKS = 4
+
+Figures = dict[str, list[float]]
+
+
+class Pair:
+    """Two candidates that pass one group back and forth."""
+
+    def __init__(self, group: str, leader: Candidate, waiter: Candidate) -> None:
+        self.group, self.leader, self.waiter = group, leader, waiter
+        leader.send("join", group)
+        leader.take("elected")
+        waiter.send("join", group)
+
+    def hand_over(self, undisturbed: float) -> float:
+        self.leader.send("leave", self.group)
+        time.sleep(undisturbed)
+        took = seconds_between(self.leader.last("left"), self.waiter.last("elected"))
+        self.leader.take("closed")
+        self.leader, self.waiter = self.waiter, self.leader
+        self.waiter.send("join", self.group)
+        return took
+
+    def warm_up(self, rounds: int) -> None:
+        for _ in range(rounds):
+            time.sleep(0.002)
+            self.hand_over(0.001)
+
+
+def take_turns(pairs: dict[str, Pair], rounds: int) -> Figures:
+    """Interleaves the pairs' handovers, so that the machine's noise falls on all alike."""
+    slot = SETTLING / len(pairs) / 2
+    took: Figures = defaultdict(list)
+    time.sleep(SETTLING)
+    for _, (name, pair) in itertools.product(range(rounds), pairs.items()):
+        took[name].append(pair.hand_over(slot))
+        time.sleep(slot)
+    return took
+
+
+def handover(lab: Lab, size: Size) -> Iterator[Comparison]:
+    tenure = Tenure(lab)
+    systems = [tenure, Embedded(lab), Curator(lab), Etcd(lab)]
+    pairs = {each.name: Pair(each.group("one"), each.candidate(), each.candidate()) for each in systems}
+    pairs["across"] = Pair("two", tenure.candidate(), driver(lab, broker(lab, tenure.store).address))
+    for name, pair in pairs.items():
+        # The JVMs need the rounds. etcd does not, and each takes it 100 ms.
+        pair.warm_up(size(20 if name == Etcd.name else 3000))
+    took = take_turns(pairs, size(1000, BLOCKS))
+    across = {Tenure.name: took.pop("across"), Curator.name: took[Curator.name], Etcd.name: took[Etcd.name]}
+    for where, figures, targets in [("one broker", took, (2.5, 2)), ("two brokers", across, (1.25, 1))]:
+        for rank, target in zip((50, 99), targets, strict=True):
+            blocks = {
+                name: [percentile(times[block::BLOCKS], rank) for block in range(BLOCKS)]
+                for name, times in figures.items()
+            }
+            whole = {name: percentile(times, rank) for name, times in figures.items()}
+            yield Comparison(f"Handover, {where}, p{rank}", blocks, target, whole)
+
+
+def failover(group: str, victim: Candidate, successor: Candidate, *dying_too: Process) -> float:
+    Pair(group, victim, successor)
+    # The kill must fall anywhere between two renewals. The peers' are up to 20 s apart.
+    time.sleep(1 + random.random() * 20)
+    killed = min(process.signal(9) for process in [*dying_too, victim.process])
+    return seconds_between(killed, successor.last("elected"))
+
+
+def crash(lab: Lab, size: Size) -> Iterator[Comparison]:
+    trials: list[tuple[str, str, str, Candidate, Candidate, list[Process]]] = []
+    for system, index in itertools.product([make(lab) for make in SYSTEMS], range(size(7))):
+        victims = {"default": system.candidate(), "least": system.candidate(system.least_timeout_ms)}
+        brokers: dict[str, list[Process]] = defaultdict(list)
+        if isinstance(system, Embedded):
+            victims["socket"] = driver(lab, system.broker.socket_address)
+        if isinstance(system, Tenure):
+            doomed = broker(lab, system.store)
+            victims["together"], brokers["together"] = driver(lab, doomed.address), [doomed.process]
+        for case, victim in victims.items():
+            trials.append(
+                (case, system.name, system.group(f"{case}{index}"), victim, system.candidate(), brokers[case])
+            )
+    took: dict[str, Figures] = defaultdict(lambda: defaultdict(list))
+    with ThreadPoolExecutor(len(trials)) as pool:
+        times = pool.map(lambda trial: failover(trial[2], trial[3], trial[4], *trial[5]), trials)
+        for (case, name, *_), seconds in zip(trials, times, strict=True):
+            took[case][name].append(seconds)
+    yield Comparison("kill -9, defaults", took["default"], 5)
+    yield Comparison("kill -9, least timeouts", took["least"], 6)
+    yield Comparison("kill -9, Unix socket", took["least"] | took["socket"], 100)
+    for timeouts, peers in [("defaults", took["default"]), ("least timeouts", took["least"])]:
+        figures = {name: peers[name] for name in (Curator.name, Etcd.name)} | took["together"]
+        yield Comparison(f"kill -9 with its broker, peers on {timeouts}", figures)
+
+
+def enrol_and_resign(system: System, candidates: list[Candidate], prefix: str, groups: int) -> list[float]:
+    first, second, third = candidates
+    stored, began = system.stored(), time.monotonic_ns()
+    first.send("many", prefix, groups)
+    first.take("elected", groups)
+    for place, waiter in [(2, second), (3, third)]:
+        waiter.send("many", prefix, groups)
+        ended = system.enrolled(waiter, groups, stored + place * groups)
+    # The peers' waiters are still setting their watches.
+    time.sleep(1 + seconds_between(began, ended) / 2)
+    memory = sum(process.resident_mib() for process in [*system.brokers, *(each.process for each in candidates)])
+    first.send("leavemany", prefix, groups)
+    resigning = seconds_between(first.last("left"), second.last("elected", groups))
+    second.send("leavemany", prefix, groups)
+    third.take("elected", groups)
+    third.send("leavemany", prefix, groups)
+    until(lambda: system.stored() <= stored, "the store to empty", 120)
+    return [seconds_between(began, ended), resigning, memory]
+
+
+def scale(_: Lab, size: Size) -> Iterator[Comparison]:
+    enrolling, resigning, memory = rows = [defaultdict[str, list[float]](list) for _ in range(3)]
+    for make in SYSTEMS:
+        with Lab() as lab:
+            system = make(lab)
+            candidates = [system.candidate() for _ in range(3)]
+            enrol_and_resign(system, candidates, system.group("warm/g"), size(3000))
+            for run in range(size(3)):
+                figures = enrol_and_resign(system, candidates, system.group(f"run{run}/g"), size(10_000))
+                for row, figure in zip(rows, figures, strict=True):
+                    row[system.name].append(figure)
+    yield Comparison(f"Enrol {size(10_000):,} groups × 3", enrolling, 4)
+    yield Comparison(f"Resign {size(10_000):,} groups", resigning, 4)
+    yield Comparison(f"Memory for {3 * size(10_000):,} candidacies", memory, 5, unit="MiB")
