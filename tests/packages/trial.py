@@ -9,16 +9,17 @@ from lab import ROOT, Lab, until
 from lab.process import Environment, run
 
 
-def output(*argv: object, env: Environment | None = None, cwd: Path | None = None) -> str:
+def output(*argv: object, env: Environment | None = None, cwd: Path | None = None, timeout: float = 170) -> str:
     """Runs a command that must succeed."""
-    result = run(*argv, env=env, cwd=cwd, timeout=170)
+    result = run(*argv, env=env, cwd=cwd, timeout=timeout)
     assert result.returncode == 0, f"{result.args}:\n{result.stdout}{result.stderr}"
     return result.stdout.strip()
 
 
-def repository(folder: Path, client: str) -> Path:
-    """Makes a git repository whose branch `main` has the client's folder as it is now, committed or not."""
-    listing = output("git", "ls-files", "--cached", "--others", "--exclude-standard", f"clients/{client}", cwd=ROOT)
+def repository(folder: Path, client: str | None = None) -> Path:
+    """Makes a git repository whose branch `main` has the client's folder, or else all, as it is now."""
+    part = f"clients/{client}" if client else "."
+    listing = output("git", "ls-files", "--cached", "--others", "--exclude-standard", part, cwd=ROOT)
     for name in listing.splitlines():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / name, folder / name)

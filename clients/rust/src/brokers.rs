@@ -198,3 +198,20 @@ fn is_loopback(host: &str) -> bool {
     host.eq_ignore_ascii_case("localhost")
         || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|ip| ip.to_canonical().is_loopback())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::credentials::Secret;
+
+    #[test]
+    fn a_bearer_token_travels_in_the_clear_only_within_this_host() {
+        let credentials = Credentials { bearer_token: Some(Secret("secret".into())), ..Default::default() };
+        for address in ["LocalHost:1", "127.0.0.2:1", "[::1]:1", "unix:/broker"] {
+            assert!(endpoint(address, None, &credentials).is_ok(), "{address}");
+        }
+        for address in ["192.0.2.1:1", "localhost.example:1"] {
+            assert!(endpoint(address, None, &credentials).is_err_and(|error| error.to_string().contains("use TLS")));
+        }
+    }
+}

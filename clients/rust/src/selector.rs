@@ -9,7 +9,7 @@ use futures::FutureExt;
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Candidacy, Candidate, Client, Result, Term, backoff::doubling, session::Key};
+use crate::{Candidacy, Candidate, Client, Result, Term, backoff::doubling, engine::Seat, session::Key};
 
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
@@ -55,8 +55,10 @@ impl Client {
         let turns = control.clone().take_turns(candidate, first, repeat, task);
         let running = self.0.selectors.subscribe();
         tokio::spawn(async move {
-            report.send_replace(Some(turns.await));
+            let last = turns.await;
             drop(running);
+            last.confirmed().await;
+            report.send_replace(Some(last.status().failure().map_or(Ok(()), Err)));
         });
         Selector { control, outcome }
     }
@@ -103,13 +105,14 @@ impl Control {
         Some(candidacy)
     }
 
+    /// Returns the last seat, released.
     async fn take_turns<F, T, E>(
         self: Arc<Self>,
         candidate: Candidate,
         mut candidacy: Candidacy,
         repeat: Repeat,
         mut task: F,
-    ) -> Result<()>
+    ) -> Arc<Seat>
     where
         F: FnMut(Term) -> T,
         T: Future<Output = std::result::Result<(), E>>,
@@ -128,19 +131,15 @@ impl Control {
                 has_run = true;
             }
             seat.release();
-            let failure = seat.status().failure();
-            let goes_on = failure.is_none() && !(has_run && repeat == Repeat::Once);
-            if goes_on && failures > 0 {
+            if seat.status().failure().is_some() || (has_run && repeat == Repeat::Once) {
+                return seat;
+            }
+            if failures > 0 {
                 let backoff = doubling(FIRST_BACKOFF, MAX_BACKOFF, failures);
                 self.closing.run_until_cancelled(tokio::time::sleep(backoff)).await;
             }
-            match goes_on.then(|| self.rejoin(&candidate)).flatten() {
-                Some(next) => candidacy = next,
-                None => {
-                    seat.confirmed().await;
-                    return failure.map_or(Ok(()), Err);
-                }
-            }
+            let Some(next) = self.rejoin(&candidate) else { return seat };
+            candidacy = next;
         }
     }
 }

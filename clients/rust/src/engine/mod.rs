@@ -5,7 +5,7 @@ mod seat;
 mod stream;
 
 use std::{
-    collections::HashMap,
+    collections::BTreeMap,
     future, mem,
     sync::{Arc, LazyLock, Mutex},
     task::Waker,
@@ -60,7 +60,7 @@ pub(crate) struct Engine {
 
 struct State {
     session: Session,
-    slots: HashMap<Key, Arc<Slot>>,
+    slots: BTreeMap<Key, Arc<Slot>>,
     /// What was last stored in [`Engine::deadline`].
     deadline: Option<Time>,
     /// When the timer task will wake by itself.
@@ -74,7 +74,7 @@ impl Engine {
     pub fn start(config: Config, brokers: Brokers, tie_to_process: bool) -> Arc<Self> {
         let lease = config.lease;
         let session = Session::new(config, StdRng::from_os_rng());
-        let state = State { session, slots: HashMap::new(), deadline: None, timer: None, stream: None, sender: None };
+        let state = State { session, slots: BTreeMap::new(), deadline: None, timer: None, stream: None, sender: None };
         let engine = Arc::new(Self {
             brokers,
             lease,
