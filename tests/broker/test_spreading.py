@@ -1,4 +1,4 @@
-"""A thousand shards over ten members on two brokers."""
+"""Sharing a set of shards among members on two brokers."""
 
 import collections
 import itertools
@@ -44,7 +44,8 @@ class Fleet:
 
     def _serve_until_fair(self):
         events = [(name, event) for name, session in self._sessions.items() for event in session.events.drain()]
-        for name, event in events:
+        # Grants go first: one that came before this member let go must find the shard taken.
+        for name, event in sorted(events, key=lambda pair: not pair[1].HasField("elected")):
             self._apply(name, event)
         shares = collections.Counter(self.leaders.values())
         spread = max(shares[name] for name in self._sessions) - min(shares[name] for name in self._sessions)
@@ -85,3 +86,19 @@ def test_shares_are_fair_and_few_shards_move(lab, pair):
 
     assert {group.name: group.leader.id for group in pair[0].api.groups("jobs/")} == fleet.leaders
     assert all(tokens == sorted(set(tokens)) for tokens in fleet.tokens.values())
+
+
+def test_a_shard_moves_only_after_its_leader_has_stopped(lab, pair):
+    """G1"""
+    groups, spread = ["pair/0", "pair/1", "pair"], pb.Spread(set="pair", shards=2)
+    first, second = lab.session(pair[0], "first"), lab.session(pair[1], "second")
+    held = first.join_all(groups, spread=spread)
+    first.expect_many(3, "elected")
+    wanted = second.join_all(groups, spread=spread)
+    [stop] = first.expect_many(1, "stop")
+    giver, taker = held[stop.candidacy - 1], wanted[stop.candidacy - 1]
+    for broker in pair:
+        assert broker.api.get_leader(giver.join.group).leader.id == "first"
+    assert "elected" not in taker.heard()
+    giver.leave()
+    taker.elected()

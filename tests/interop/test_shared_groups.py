@@ -14,6 +14,10 @@ class Recipe(NamedTuple):
     command: str
     style: str
 
+    @property
+    def wrong_style(self):
+        return "lock" if self.style == "latch" else "latch"
+
 
 RECIPES = {
     "LeaderLatch": Recipe("curator", "join", "latch"),
@@ -57,8 +61,7 @@ def test_the_lead_passes_to_tenure_and_back(lab, store, recipe):
 
 def test_a_group_of_another_style_is_refused_with_the_style_to_set(lab, store, recipe):
     """G1"""
-    wrong = "lock" if recipe.style == "latch" else "latch"
-    broker = lab.broker(store, f"--share={PATH}={wrong}")
+    broker = lab.broker(store, f"--share={PATH}={recipe.wrong_style}")
     peer = lab.peer(recipe.library, store, "peer")
     peer.send(recipe.command, PATH)
     peer.expect("elected")
@@ -73,6 +76,17 @@ def test_a_group_of_another_style_is_refused_with_the_style_to_set(lab, store, r
         until(lambda: len(zookeeper.get_children(PATH)) == 1, "only the peer's node to remain")
     assert peer.participants(PATH) == ["peer"]
     assert not peer.seen("lost")
+
+
+def test_a_leader_gives_up_when_a_peer_of_another_style_arrives(lab, store, recipe):
+    """G1: that peer cannot tell who is ahead of it."""
+    broker = lab.broker(store, f"--share={PATH}={recipe.wrong_style}")
+    candidacy = lab.session(broker, "tenure").join(PATH)
+    candidacy.elected()
+    lab.peer(recipe.library, store, "peer").send(recipe.command, PATH)
+    lost = candidacy.expect("lost").lost
+    assert lost.reason == pb.REASON_REFUSED
+    assert f"={recipe.style}" in lost.message
 
 
 def test_a_waiting_peer_is_not_elected_while_the_leader_changes_brokers(lab, store, recipe):
