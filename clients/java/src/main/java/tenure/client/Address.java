@@ -1,5 +1,7 @@
 package tenure.client;
 
+import java.net.URI;
+import java.net.URISyntaxException;
 import java.nio.file.Path;
 import java.util.Arrays;
 import java.util.List;
@@ -33,6 +35,12 @@ record Address(String name, String host, int port, Path socket) {
     Checks.require(
         port >= 1 && port <= 65535,
         "the broker \"" + name + "\" is neither HOST:PORT nor unix:PATH");
+    try {
+      // gRPC makes the same check, but only when it connects.
+      new URI("//" + name).parseServerAuthority();
+    } catch (URISyntaxException e) {
+      throw new IllegalArgumentException("gRPC cannot use this host: " + e.getMessage(), e);
+    }
     return new Address(name, tcp.group(1), port, null);
   }
 

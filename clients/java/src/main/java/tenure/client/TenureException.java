@@ -1,5 +1,6 @@
 package tenure.client;
 
+import com.google.common.base.Throwables;
 import io.grpc.Status;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
@@ -22,9 +23,13 @@ public final class TenureException extends RuntimeException {
   static TenureException of(Address broker, Status status) {
     String detail = status.getDescription() == null ? "it hung up" : status.getDescription();
     Throwable cause = status.getCause();
+    if (cause != null) {
+      // gRPC describes these as "io exception".
+      detail = Throwables.getRootCause(cause).toString();
+    }
     return new TenureException(
         status.isOk() ? Status.Code.UNAVAILABLE : status.getCode(),
-        "broker " + broker.name() + ": " + detail + (cause == null ? "" : ": " + cause),
+        "broker " + broker.name() + ": " + detail,
         cause);
   }
 

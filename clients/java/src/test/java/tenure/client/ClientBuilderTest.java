@@ -29,6 +29,7 @@ class ClientBuilderTest {
     refused("empty", options -> options.brokers(" , "));
     refused("neither HOST:PORT nor unix:PATH", options -> options.brokers("http://localhost:1"));
     refused("neither", options -> options.brokers("localhost:65536"));
+    refused("my_host", options -> options.brokers("my_host:1"));
     refused("at least 250 ms", options -> options.lease(Duration.ofMillis(5)));
     refused("half the lease", options -> options.stopMargin(Duration.ofSeconds(3)));
     refused("256 bytes", options -> options.id("é".repeat(128)));
