@@ -85,7 +85,8 @@ impl Builder {
         self
     }
 
-    /// Checks the options and reads the PEM files. The client then connects in the background, and keeps trying.
+    /// Checks the options and reads the PEM files. From its first join or [`Client::ready`] on, the client
+    /// connects in the background and keeps trying.
     pub fn build(self) -> Result<Client> {
         let lease = self.lease.unwrap_or(DEFAULT_LEASE);
         if !(MIN_LEASE..=MAX_LEASE).contains(&lease) {
@@ -104,7 +105,7 @@ impl Builder {
         let brokers = Brokers::new(&addresses, self.cluster_id.as_deref(), &self.credentials)?;
         let addresses = (0..brokers.count()).map(|broker| brokers.address(broker).to_owned()).collect();
         let config = Config { brokers: addresses, id: id.clone(), lease, stop_margin };
-        Ok(Client::new(id, Engine::start(config, brokers, !self.untied)))
+        Ok(Client::new(id, Engine::new(config, brokers, !self.untied)))
     }
 }
 

@@ -58,6 +58,7 @@ impl Client {
 
     /// Waits for the first lease. It fails if every broker refuses the client, but waits for one that is not there.
     pub async fn ready(&self) -> Result<()> {
+        self.engine().start();
         self.engine().until(|health| health.finished.clone().map(Err).or(health.has_had_lease.then_some(Ok(())))).await
     }
 

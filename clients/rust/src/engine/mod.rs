@@ -7,7 +7,7 @@ mod stream;
 use std::{
     collections::BTreeMap,
     future, mem,
-    sync::{Arc, LazyLock, Mutex},
+    sync::{Arc, LazyLock, Mutex, Once},
     task::Waker,
     thread,
     time::Duration,
@@ -56,6 +56,7 @@ pub(crate) struct Engine {
     tie_to_process: bool,
     state: Mutex<State>,
     timer_changed: Notify,
+    started: Once,
 }
 
 struct State {
@@ -71,11 +72,11 @@ struct State {
 }
 
 impl Engine {
-    pub fn start(config: Config, brokers: Brokers, tie_to_process: bool) -> Arc<Self> {
+    pub fn new(config: Config, brokers: Brokers, tie_to_process: bool) -> Arc<Self> {
         let lease = config.lease;
         let session = Session::new(config, StdRng::from_os_rng());
         let state = State { session, slots: BTreeMap::new(), deadline: None, timer: None, stream: None, sender: None };
-        let engine = Arc::new(Self {
+        Arc::new(Self {
             brokers,
             lease,
             health: watch::Sender::default(),
@@ -84,9 +85,13 @@ impl Engine {
             tie_to_process,
             state: Mutex::new(state),
             timer_changed: Notify::new(),
-        });
-        BACKGROUND.spawn(engine.clone().run());
-        engine
+            started: Once::new(),
+        })
+    }
+
+    /// Opens the session, unless that has been done. A client that only looks and observes never needs one.
+    pub fn start(self: &Arc<Self>) {
+        self.started.call_once(|| drop(BACKGROUND.spawn(self.clone().run())));
     }
 
     /// Gives the session an input and carries out what follows from it, on the caller's thread.

@@ -110,6 +110,7 @@ impl Seat {
             state.slots.insert(key, slot.clone());
             key
         });
+        client.engine().start();
         Self { client: client.clone(), group, key, slot }
     }
 
