@@ -2,10 +2,10 @@
 //!
 //! A store keeps ephemeral nodes in directories, and promises this:
 //!
-//! - Every write is answered once. Writes of one owner that were submitted earlier are tried earlier.
+//! - Every write is answered once. Writes that are under way together may commit in any order.
 //! - While the view is live, each change is reported, in the order of commit. A shared queue is reported only while
 //!   it is followed, and in whole listings.
-//! - Syncs and reads are answered unless the view is lost first.
+//! - Syncs and reads are answered unless the view is lost first. No answer shows an older state than was reported.
 
 use std::time::Duration;
 

@@ -58,6 +58,10 @@ pub struct Stats {
     /// Sessions whose lease ran out while they had a candidacy, since the start.
     pub lease_expiries: u64,
     pub writes_in_flight: usize,
+    /// Open queries, and the request notes of finished ones that are still to be deleted.
+    pub requests: usize,
+    /// The room that its nodes take on its store sessions.
+    pub owned_bytes: u32,
     /// How far ahead the store's proof reaches, unless it is without end.
     pub proof_margin: Option<Duration>,
 }
@@ -255,6 +259,8 @@ impl Broker {
             leaderless_groups: self.leaderless,
             lease_expiries: self.lease_expiries,
             writes_in_flight: self.io.writes_in_flight(),
+            requests: self.queries.len() + self.withdrawing.len(),
+            owned_bytes: self.owners.total(),
             proof_margin: (self.safe_until != Time::MAX).then(|| self.safe_until.saturating_sub(self.now)),
         }
     }

@@ -46,6 +46,10 @@ impl Owners {
         Some(sizes.map(|bytes| Charge { owner, bytes }))
     }
 
+    pub fn total(&self) -> u32 {
+        self.loads.iter().sum()
+    }
+
     pub fn refund(&mut self, charge: &mut Charge) {
         if !charge.is_empty() {
             self.loads[charge.owner()] -= u32::from(charge.bytes);

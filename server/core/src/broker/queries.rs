@@ -172,7 +172,8 @@ impl Broker {
     pub(super) fn answer(&mut self, id: QueryId, answer: Result<Answer, Refusal>) {
         let open = self.queries.remove(&id).expect("the query is open");
         self.timers.remove(&(open.deadline, Timer::Query(id)));
-        if let Some(steering) = open.steering {
+        // A delete could overtake the write, so a request that is being written is withdrawn when that is answered.
+        if let Some(steering) = open.steering.filter(|steering| !steering.is_writing) {
             self.withdraw(&open.groups[0], steering.request);
         }
         for group in &open.groups {

@@ -87,12 +87,11 @@ impl Broker {
     fn write_request(&mut self, id: QueryId, group: &GroupName, request: Request) {
         self.query_mut(id).steering = Some(Steering { request, is_writing: true });
         let step = Step::Create { path: note_path(group, Note::Request(request)), data: String::new() };
-        self.write(Writer::Query(id), 0, vec![step]);
+        self.write(Writer::Request(id, group.clone(), request), 0, vec![step]);
     }
 
     pub(super) fn request_written(&mut self, id: QueryId, outcome: Outcome) {
-        let Some(steering) = self.queries.get_mut(&id).and_then(|open| open.steering.as_mut()) else { return };
-        steering.is_writing = false;
+        self.query_mut(id).steering.as_mut().expect("the request is planned").is_writing = false;
         match outcome {
             Outcome::Denied(why) => self.answer(id, Err(Code::PermissionDenied.because(why))),
             Outcome::Done(_) | Outcome::Unsure => self.sync_query(id),

@@ -34,7 +34,7 @@ pub(super) enum Purpose {
 
 pub(super) enum Writer {
     Candidacy(Key, Purpose),
-    Query(QueryId),
+    Request(QueryId, GroupName, Request),
     Withdrawal(GroupName, Request),
 }
 
@@ -98,7 +98,10 @@ impl Broker {
     pub(super) fn written(&mut self, id: OpId, outcome: Outcome) {
         match self.io.writes.remove(&id) {
             Some(Writer::Candidacy(key, purpose)) => self.candidacy_written(key, purpose, outcome),
-            Some(Writer::Query(query)) => self.request_written(query, outcome),
+            Some(Writer::Request(query, ..)) if self.queries.contains_key(&query) => {
+                self.request_written(query, outcome)
+            }
+            Some(Writer::Request(_, group, request)) => self.withdraw(&group, request),
             // Whatever the outcome, the mirror will tell.
             Some(Writer::Withdrawal(group, request)) => self.sync_later(Waiter::Withdrawal(group, request)),
             None => {}
