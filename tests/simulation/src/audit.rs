@@ -1,0 +1,118 @@
+//! What must be true once all has healed, and once everyone has gone.
+
+use std::mem;
+
+use tenure_checker::{Event as Record, Violation};
+use tenure_core::{
+    Stats,
+    api::{Answer, Participant, Query, View},
+};
+
+use crate::{
+    agenda::MILLI,
+    brokers::Asker,
+    clients::ClientEvent,
+    plan::{Kind, PROMPT},
+    seats::Seat,
+    workload::list_all,
+    world::World,
+};
+
+impl World<'_> {
+    /// Compares what clients believe with what brokers and observers say.
+    pub fn audit(&mut self) -> Result<(), String> {
+        self.audit_shares()?;
+        let mut led = 0;
+        for group in 0..self.plan.groups.len() {
+            led += usize::from(self.audit_group(group)?);
+        }
+        match self.consult(list_all())? {
+            Answer::Page { groups, .. } if groups.len() == led => Ok(()),
+            other => Err(format!("{led} groups have a leader, yet the listing is {other:?}")),
+        }
+    }
+
+    /// Returns whether the group has a leader.
+    fn audit_group(&mut self, group: usize) -> Result<bool, String> {
+        let name = self.plan.groups[group].name.clone();
+        let queue = match self.consult(Query::Leader(name.clone()))? {
+            Answer::Queue(queue) => queue,
+            other => return Err(format!("asked for the leader of {name}, a broker says {other:?}")),
+        };
+        let seats: Vec<_> = self.clients.iter().flat_map(|c| &c.seats).filter(|s| s.wish.group == group).collect();
+        let Some((leader, seat)) = self.leaders(group).next() else {
+            let stalled = Violation::Stalled(format!("{name} has no leader in the end, with the queue {queue:?}"));
+            return if seats.is_empty() && queue.is_empty() { Ok(false) } else { Err(stalled.to_string()) };
+        };
+        let token = seat.term.map_or(0, |(token, _)| token);
+        let is_leader = |shown: &Participant| {
+            (&shown.id, shown.token, &shown.value) == (&self.clients[leader].name, token, &seat.wish.value)
+        };
+        // Behind an overflowed counter, candidates wait outside the queue until it has emptied.
+        let all_queue = !self.ensemble.aged.contains(&group);
+        if !queue.first().is_some_and(is_leader) || (all_queue && queue.len() != seats.len()) {
+            return Err(format!(
+                "c{leader} leads {} in {name} with token {token}, yet the queue is {queue:?}",
+                seats.len()
+            ));
+        }
+        let preempts = |rival: &&Seat| rival.wish.preempt && rival.wish.priority > seat.wish.priority;
+        if all_queue && seats.iter().any(preempts) {
+            return Err(format!("c{leader} still leads {name}, although it is to be preempted"));
+        }
+        for observer in self.observers.iter().filter(|observer| observer.group == group) {
+            if !matches!(&observer.seen, View::Led(shown) if is_leader(shown)) {
+                let misled = format!("c{leader} leads {name} in the end, yet an observer sees {:?}", observer.seen);
+                return Err(Violation::ObserverMisled(misled).to_string());
+            }
+        }
+        match self.consult(Query::CheckToken(name.clone(), token))? {
+            Answer::TokenIsCurrent(true) => Ok(true),
+            other => Err(format!("c{leader} leads {name} with token {token}, yet its check says {other:?}")),
+        }
+    }
+
+    fn audit_shares(&self) -> Result<(), String> {
+        let is = |kind, seat: &Seat| self.plan.groups[seat.wish.group].kind == kind;
+        let members = self.clients.iter().filter(|client| client.seats.iter().any(|seat| is(Kind::Roster, seat)));
+        let shares: Vec<_> = members
+            .map(|member| member.seats.iter().filter(|seat| is(Kind::Shard, seat) && seat.term.is_some()).count())
+            .collect();
+        match shares.iter().max().zip(shares.iter().min()) {
+            Some((most, least)) if most - least > 1 => Err(format!("the shares have settled at {shares:?}")),
+            _ => Ok(()),
+        }
+    }
+
+    /// Asks any broker, and waits for its answer.
+    fn consult(&mut self, query: Query) -> Result<Answer, String> {
+        let broker = self.dice.pick(&self.addresses);
+        self.ask(broker, Asker::Auditor, query.clone());
+        while self.brokers[broker].audit_answers.is_empty() {
+            self.run_until(self.now + 10 * MILLI)?;
+        }
+        let answer = mem::take(&mut self.brokers[broker].audit_answers).remove(0);
+        answer.map_err(|refusal| format!("{query:?} is refused in the end: {refusal}"))
+    }
+
+    /// Closes all clients and observers, and lists what remains (G8).
+    pub fn shut_down(&mut self) -> Result<Vec<String>, String> {
+        for observer in 0..self.observers.len() {
+            self.unsubscribe_observer(observer);
+            self.record_observer(observer, Record::Exit);
+        }
+        self.awake_clients().into_iter().for_each(|client| self.client_event(client, ClientEvent::Close));
+        self.run_until(self.now + PROMPT)?;
+        let mut leftovers = self.ensemble.nodes();
+        leftovers.extend(self.awake_clients().into_iter().map(|client| format!("c{client} has not finished closing")));
+        for &broker in &self.addresses {
+            let (stats, unanswered) = (self.brokers[broker].core.stats(), self.brokers[broker].askers.len());
+            let idle =
+                Stats { lease_expiries: stats.lease_expiries, proof_margin: stats.proof_margin, ..Stats::default() };
+            if stats != idle || unanswered > 0 {
+                leftovers.push(format!("broker {broker} has {stats:?} and {unanswered} unanswered queries"));
+            }
+        }
+        Ok(leftovers)
+    }
+}

@@ -1,0 +1,200 @@
+//! What goes wrong, and how long the guarantees allow for each fault to heal.
+
+use tenure_core::api::Input;
+
+use crate::{
+    agenda::{MILLI, Nanos},
+    brokers::{BrokerEvent, Life},
+    network::NEVER,
+    plan::{LEASE, PROMPT, STORE_SESSION, Scenario, TICK},
+    world::{Event, HEALING, Scope, World},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    Client(ClientFault),
+    Broker(BrokerFault),
+    Store(StoreFault),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ClientFault {
+    Kill,
+    Pause,
+    /// One end of its stream or both are told that it is gone.
+    Cut,
+    /// One direction of its stream is held up, or goes silent for good.
+    Stall,
+    /// What it sends to some brokers, on new streams too, arrives much later.
+    Partition,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BrokerFault {
+    Kill,
+    Drain,
+    Pause,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StoreFault {
+    StallView,
+    StallWrites,
+    StallProofs,
+    /// All three stall.
+    CutOff,
+    /// All three stall, for every broker.
+    Outage,
+    LoseView,
+    /// The broker gives up its store sessions, which live on for a while.
+    GiveUp,
+    Overflow,
+}
+
+impl Fault {
+    pub fn of(scenario: Scenario) -> &'static [Self] {
+        use {BrokerFault as B, ClientFault as C, Fault::*, StoreFault as S};
+        const ALL: &[Fault] = &[
+            Broker(B::Kill),
+            Broker(B::Drain),
+            Broker(B::Pause),
+            Client(C::Kill),
+            Client(C::Pause),
+            Client(C::Cut),
+            Client(C::Stall),
+            Client(C::Partition),
+            Store(S::StallView),
+            Store(S::StallWrites),
+            Store(S::StallProofs),
+            Store(S::CutOff),
+            Store(S::Outage),
+            Store(S::LoseView),
+            Store(S::GiveUp),
+            Store(S::Overflow),
+        ];
+        let first =
+            |is_beyond: fn(&Fault) -> bool| &ALL[..ALL.iter().position(is_beyond).expect("each kind is listed")];
+        match scenario {
+            Scenario::BrokerLoss => first(|fault| matches!(fault, Client(_))),
+            Scenario::Embedded => first(|fault| matches!(fault, Store(_))),
+            Scenario::Storm | Scenario::Incidents => ALL,
+        }
+    }
+}
+
+impl World<'_> {
+    pub fn inject_fault(&mut self) {
+        let fault = self.dice.pick(&self.plan.faults);
+        let length = match self.dice.one_in(2) {
+            true => self.dice.span(MILLI, LEASE),
+            false => self.dice.between(LEASE / 2, STORE_SESSION + TICK),
+        };
+        let until = self.now + length;
+        // Leaders have the most to lose.
+        let group = self.dice.below(self.plan.groups.len());
+        let leader = self.leaders(group).next().map(|(leader, _)| leader);
+        let leader = leader.filter(|_| !self.dice.one_in(3));
+        let clients = (0..self.clients.len()).filter(|&client| self.clients[client].is_alive);
+        let Some(client) = leader.or_else(|| self.dice.any(clients)) else { return };
+        let serving = self.clients[client].stream.map(|stream| self.streams[stream].broker);
+        let broker = serving.filter(|_| self.dice.one_in(2)).unwrap_or_else(|| self.dice.pick(&self.addresses));
+        self.trace(format_args!("  {fault:?} until {until}, with client {client} and broker {broker}"));
+        match fault {
+            Fault::Client(fault) => self.harm_client(fault, client, until),
+            _ if !self.awake_brokers().contains(&broker) => return,
+            Fault::Broker(fault) => self.harm_broker(fault, broker, until),
+            Fault::Store(fault) => self.harm_store(fault, broker, group, until),
+        }
+        self.count("faults");
+    }
+
+    fn harm_client(&mut self, fault: ClientFault, client: usize, mut until: Nanos) {
+        match (fault, self.clients[client].stream) {
+            (ClientFault::Kill, _) => {
+                until = self.now;
+                self.kill_client(client);
+                self.start_client();
+            }
+            (ClientFault::Pause, _) => self.clients[client].paused_until = until.max(self.clients[client].paused_until),
+            (ClientFault::Cut, Some(stream)) => {
+                until = self.now;
+                if !self.dice.one_in(3) {
+                    self.close_up(stream);
+                }
+                if !self.dice.one_in(3) {
+                    self.close_down(stream);
+                }
+            }
+            (ClientFault::Stall, Some(stream)) => {
+                let (is_up, stream) = (self.dice.one_in(2), &mut self.streams[stream]);
+                let held = if is_up { &mut stream.up_held_until } else { &mut stream.down_held_until };
+                *held = self.dice.pick(&[until, until, NEVER]).max(*held);
+            }
+            (ClientFault::Partition, stream) => {
+                let spared = self.dice.below(2 * self.plan.brokers);
+                for (address, held) in self.clients[client].cut_off_until.iter_mut().enumerate() {
+                    *held = if address == spared { *held } else { until.max(*held) };
+                }
+                if let Some(stream) = stream.map(|stream| &mut self.streams[stream]) {
+                    stream.up_held_until = until.max(stream.up_held_until);
+                }
+            }
+            (ClientFault::Cut | ClientFault::Stall, None) => return,
+        }
+        // G5: a client holds nobody up for longer than a lease after it was last heard.
+        self.excuse(Scope::Client(client), until + LEASE);
+    }
+
+    fn harm_broker(&mut self, fault: BrokerFault, broker: usize, mut until: Nanos) {
+        if self.brokers[broker].is_draining {
+            return;
+        }
+        let is_lone_loss = self.plan.scenario == Scenario::BrokerLoss;
+        if is_lone_loss && self.now < self.all_brokers_back_at {
+            return;
+        }
+        let restart = Event::Start(self.brokers[broker].address);
+        match fault {
+            BrokerFault::Pause => self.brokers[broker].paused_until = until,
+            BrokerFault::Kill => {
+                let life = self.dice.pick(&[Life::Exited, Life::Exited, Life::Vanished]);
+                self.stop_broker(broker, life);
+                self.agenda.add(until, restart);
+            }
+            BrokerFault::Drain => {
+                let exit = self.now + self.dice.span(MILLI, LEASE / 10);
+                until = until.max(exit);
+                self.brokers[broker].is_draining = true;
+                self.input(broker, Input::Drain);
+                self.settle(broker);
+                self.agenda.add(exit, Event::Broker(broker, BrokerEvent::Exit));
+                self.agenda.add(until, restart);
+            }
+        }
+        self.all_brokers_back_at = until + TICK + PROMPT;
+        self.excuse(if is_lone_loss { Scope::OneBroker } else { Scope::All }, until + HEALING);
+    }
+
+    fn harm_store(&mut self, fault: StoreFault, broker: usize, group: usize, until: Nanos) {
+        use StoreFault::*;
+        for &victim in self.addresses.iter().filter(|&&victim| victim == broker || fault == Outage) {
+            let link = &mut self.brokers[victim].link;
+            let stalls = [
+                (StallView, &mut link.view_stalls_until),
+                (StallWrites, &mut link.writes_stall_until),
+                (StallProofs, &mut link.proofs_stall_until),
+            ];
+            for (_, stall) in stalls.into_iter().filter(|(part, _)| [*part, CutOff, Outage].contains(&fault)) {
+                *stall = until.max(*stall);
+            }
+        }
+        match fault {
+            LoseView => self.lose_view(broker, until),
+            GiveUp => self.give_up_sessions(broker),
+            Overflow => return self.age_counter(group),
+            _ => {}
+        }
+        self.settle(broker);
+        self.excuse(Scope::All, until + HEALING);
+    }
+}

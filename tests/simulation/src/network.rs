@@ -1,0 +1,61 @@
+//! `Session` streams. Each direction keeps its order, and may be delayed without bound or go silent for good.
+
+use crate::{
+    agenda::Nanos,
+    brokers::BrokerEvent,
+    clients::ClientEvent,
+    world::{Event, World},
+};
+
+/// A direction that is held until then delivers nothing more.
+pub const NEVER: Nanos = Nanos::MAX;
+
+/// Its index is its session id at the broker.
+pub struct Stream {
+    pub client: usize,
+    pub attempt: u32,
+    pub broker: usize,
+    /// Nothing reaches the broker before this.
+    pub up_held_until: Nanos,
+    /// Nothing reaches the client before this.
+    pub down_held_until: Nanos,
+}
+
+impl World<'_> {
+    pub fn open_stream(&mut self, client: usize, attempt: u32, address: usize) -> usize {
+        let (broker, stream) = (self.addresses[address], self.streams.len());
+        let up_held_until = self.clients[client].cut_off_until[address];
+        self.streams.push(Stream { client, attempt, broker, up_held_until, down_held_until: 0 });
+        if self.brokers[broker].refuses_connections() {
+            self.send_down(stream, ClientEvent::Ended { attempt });
+        }
+        stream
+    }
+
+    pub fn send_up(&mut self, stream: usize, event: BrokerEvent) {
+        let at = self.arrival().max(self.streams[stream].up_held_until);
+        self.streams[stream].up_held_until = at;
+        if at != NEVER {
+            self.agenda.add(at, Event::Broker(self.streams[stream].broker, event));
+        }
+    }
+
+    pub fn send_down(&mut self, stream: usize, event: ClientEvent) {
+        let at = self.arrival().max(self.streams[stream].down_held_until);
+        self.streams[stream].down_held_until = at;
+        if at != NEVER {
+            self.agenda.add(at, Event::Client(self.streams[stream].client, event));
+        }
+    }
+
+    /// Tells the broker, after all that was sent, that the stream is gone.
+    pub fn close_up(&mut self, stream: usize) {
+        self.send_up(stream, BrokerEvent::Disconnected { stream });
+        self.streams[stream].up_held_until = NEVER;
+    }
+
+    pub fn close_down(&mut self, stream: usize) {
+        self.send_down(stream, ClientEvent::Ended { attempt: self.streams[stream].attempt });
+        self.streams[stream].down_held_until = NEVER;
+    }
+}

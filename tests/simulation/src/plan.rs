@@ -1,0 +1,102 @@
+//! What a seed's run is made of. Each leaves out some features and faults, so that the rest meet more often.
+
+use tenure_core::names::GroupName;
+
+use crate::{
+    agenda::{Nanos, SECOND},
+    dice::Dice,
+    faults::Fault,
+    workload::Action,
+};
+
+/// The longest lease.
+pub const LEASE: Nanos = 5 * SECOND;
+pub const STORE_SESSION: Nanos = 2 * LEASE;
+/// How often a broker proves its store session.
+pub const TICK: Nanos = LEASE / 2;
+/// The longest handover while nothing is wrong.
+pub const PROMPT: Nanos = SECOND;
+pub const STOP_GRACE: Nanos = 2 * SECOND;
+pub const SHARE: &str = "/shared";
+pub const SET: &str = "set";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scenario {
+    /// Any faults, and meanwhile any message may be slow and any write may fail.
+    Storm,
+    /// Single faults in a healthy system, so that whoever they do not touch keeps all guarantees.
+    Incidents,
+    /// Brokers die, freeze or drain, one at a time (G6).
+    BrokerLoss,
+    /// One broker that restarts, with nothing but what its data directory keeps.
+    Embedded,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Plain,
+    Ranked,
+    Shared,
+    Shard,
+    Roster,
+}
+
+#[derive(Debug)]
+pub struct Group {
+    pub name: GroupName,
+    pub kind: Kind,
+}
+
+#[derive(Debug)]
+pub struct Plan {
+    pub scenario: Scenario,
+    pub brokers: usize,
+    pub clients: usize,
+    /// The roster, if any, is last.
+    pub groups: Vec<Group>,
+    pub shards: u32,
+    pub actions: Vec<Action>,
+    pub faults: Vec<Fault>,
+    /// One move in so many is a fault.
+    pub fault_odds: u32,
+    /// While it is stormy, one message in so many is slow or fails.
+    pub mishap_odds: u32,
+    pub tells_czxid: bool,
+    /// No move is made after this.
+    pub busy_until: Nanos,
+}
+
+impl Plan {
+    pub fn new(dice: &mut Dice) -> Self {
+        use Scenario::*;
+        let scenario = dice.pick(&[Storm, Storm, Storm, Storm, Incidents, Incidents, BrokerLoss, Embedded]);
+        let group = |name: &str, kind| Group { name: GroupName::new(name).expect("the name is valid"), kind };
+        let mut groups = Vec::new();
+        for index in 0..dice.pick(&[1, 1, 2]) {
+            groups.push(match dice.pick(&[Kind::Plain, Kind::Plain, Kind::Ranked, Kind::Ranked, Kind::Shared]) {
+                Kind::Shared if scenario != Embedded => group(&format!("{SHARE}/g{index}"), Kind::Shared),
+                Kind::Ranked => group(&format!("ranked{index}"), Kind::Ranked),
+                _ => group(&format!("plain{index}"), Kind::Plain),
+            });
+        }
+        let shards = if dice.one_in(8) { dice.pick(&[1, 2, 3, 4, 5, 7]) } else { 0 };
+        groups.extend((0..shards).map(|shard| group(&format!("{SET}/{shard}"), Kind::Shard)));
+        groups.extend((shards > 0).then(|| group(SET, Kind::Roster)));
+        let mut faults = Fault::of(scenario).to_vec();
+        let certain = dice.pick(&faults);
+        faults.retain(|fault| *fault == certain || dice.one_in(2));
+        Self {
+            scenario,
+            brokers: if scenario == Embedded { 1 } else { dice.pick(&[2, 2, 3]) },
+            clients: dice.pick(&[2, 3, 3, 4]),
+            groups,
+            shards,
+            actions: Action::ALL.into_iter().filter(|action| *action == Action::Join || !dice.one_in(3)).collect(),
+            faults,
+            fault_odds: dice.pick(&[2, 3, 6]),
+            mishap_odds: dice.pick(&[4, 10, 40]),
+            tells_czxid: !dice.one_in(3),
+            busy_until: dice.between(LEASE, 3 * LEASE),
+        }
+    }
+}

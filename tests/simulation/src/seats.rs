@@ -1,0 +1,169 @@
+//! The applications: latches, and selectors whose work takes time to stop. G1 is checked here.
+//!
+//! An answer to "do I lead?" can turn to yes only through an election or a later deadline. Both are checked as they
+//! happen, so no instant is missed.
+
+use std::sync::Arc;
+
+use tenure_checker::{Event as Record, Violation};
+use tenure_client::{
+    Candidate, Error, Reason, proto,
+    session::{Key, Mode, Notice},
+};
+
+use crate::{
+    agenda::{MICRO, MILLI, Nanos},
+    clients::ClientEvent,
+    plan::{Kind, LEASE, SET},
+    world::{Event, Scope, World},
+};
+
+#[derive(Clone, Debug)]
+pub struct Wish {
+    pub group: usize,
+    pub mode: Mode,
+    pub priority: i32,
+    pub preempt: bool,
+    pub value: String,
+}
+
+pub struct Seat {
+    pub wish: Wish,
+    pub key: Key,
+    /// It queues again after a term.
+    pub is_wanted: bool,
+    /// Its token, and since when.
+    pub term: Option<(u64, Nanos)>,
+    /// A selector's work is running.
+    is_held: bool,
+}
+
+impl World<'_> {
+    pub fn enter(&mut self, client: usize, wish: Wish) {
+        let group = &self.plan.groups[wish.group];
+        let mut candidate =
+            Candidate::new(group.name.as_str()).priority(wish.priority).preempt(wish.preempt).value(&*wish.value);
+        let spread = matches!(group.kind, Kind::Shard | Kind::Roster);
+        if spread {
+            candidate = candidate.spread(Arc::new(proto::Spread { set: SET.into(), shards: self.plan.shards }));
+        }
+        let joined = Record::Join { priority: wish.priority, selector: wish.mode == Mode::Term, spread };
+        self.record(Some(client), Some(wish.group), joined);
+        let key = self.clients[client].session.enter(candidate, wish.mode);
+        self.clients[client].seats.push(Seat { wish, key, is_wanted: true, term: None, is_held: false });
+    }
+
+    /// Closes a latch or a selector.
+    pub fn resign(&mut self, client: usize, key: Key) {
+        let Some(seat) = self.seat_of(client, key) else { return };
+        self.clients[client].seats[seat].is_wanted = false;
+        let now = self.clients[client].clock.read(self.now);
+        self.clients[client].session.resign(now, key);
+    }
+
+    /// Gives a seat up at once, and takes a new one unless it was closed.
+    pub fn release(&mut self, client: usize, key: Key) {
+        let Some(seat) = self.seat_of(client, key) else { return };
+        let Seat { ref wish, is_wanted, .. } = self.clients[client].seats[seat];
+        let wish = wish.clone();
+        self.with_session(client, |session, now| session.release(now, key));
+        self.clients[client].seats.retain(|seat| seat.key != key);
+        if is_wanted {
+            self.enter(client, wish);
+            self.with_session(client, |_, _| {});
+        }
+    }
+
+    fn seat_of(&self, client: usize, key: Key) -> Option<usize> {
+        self.clients[client].seats.iter().position(|seat| seat.key == key)
+    }
+
+    pub fn take_notice(&mut self, client: usize, key: Key, notice: Notice) {
+        let Some(index) = self.seat_of(client, key) else { return };
+        let seat = &mut self.clients[client].seats[index];
+        let (group, is_held) = (seat.wish.group, seat.is_held);
+        match notice {
+            Notice::Waiting => self.record(Some(client), Some(group), Record::Waiting),
+            Notice::Elected { token } => {
+                (seat.term, seat.is_held) = (Some((token, self.now)), seat.wish.mode == Mode::Term);
+                self.record(Some(client), Some(group), Record::Elected { token });
+                self.check_sole_leader(client, group);
+            }
+            Notice::Stop { .. } => self.wind_down(client, key, group),
+            Notice::Lost { token, reason } => {
+                self.end_term(client, index);
+                self.count(ending(reason));
+                let reason = reason.as_str_name().trim_start_matches("REASON_").to_lowercase();
+                self.record(Some(client), Some(group), Record::Lost { token, reason });
+                if is_held {
+                    self.wind_down(client, key, group);
+                }
+            }
+            Notice::Dismissed(cause @ (Error::Closed | Error::Evicted { .. })) => {
+                seat.is_wanted &= cause == Error::Closed;
+                if !is_held {
+                    self.clients[client].seats.remove(index);
+                }
+                self.record(Some(client), Some(group), Record::Left);
+            }
+            Notice::Dismissed(cause) => self.fail(format_args!("c{client} was dismissed: {cause}")),
+            Notice::Gone => {}
+        }
+    }
+
+    /// Lets the work stop: as a rule soon, now and then long after the broker's patience has ended.
+    fn wind_down(&mut self, client: usize, key: Key, group: usize) {
+        let mut stopped = self.now + self.dice.span(100 * MICRO, 100 * MILLI);
+        if self.is_busy() && self.plan.groups[group].kind != Kind::Shard && self.dice.one_in(4) {
+            stopped += self.dice.between(0, LEASE);
+            self.excuse(Scope::Group(group), stopped);
+        }
+        self.agenda.add(stopped, Event::Client(client, ClientEvent::Release(key)));
+    }
+
+    /// Records the last instant at which the seat would have answered "I lead".
+    pub fn end_term(&mut self, client: usize, seat: usize) {
+        let holder = &mut self.clients[client];
+        let Some((token, since)) = holder.seats[seat].term.take() else { return };
+        let (who, group) = (holder.name.clone(), holder.seats[seat].wish.group);
+        let last = self.now.min(holder.deadline - 1).max(since);
+        self.record_at(last, Some(who), Some(group), Record::Acts { token });
+    }
+
+    /// Who would answer "I lead" now.
+    pub fn leaders(&self, group: usize) -> impl Iterator<Item = (usize, &Seat)> {
+        self.clients.iter().enumerate().flat_map(move |(index, client)| {
+            let leads = move |seat: &&Seat| seat.wish.group == group && client.token(self.now, seat).is_some();
+            client.seats.iter().filter(leads).map(move |seat| (index, seat))
+        })
+    }
+
+    fn check_sole_leader(&mut self, client: usize, group: usize) {
+        let rival = self.leaders(group).map(|(rival, _)| rival).find(|rival| *rival != client);
+        if let Some(rival) = rival {
+            let name = &self.plan.groups[group].name;
+            self.fail(Violation::TwoLeaders(format!("in {name}, c{client} was elected while c{rival} led")));
+        }
+        self.check_foreign_leader(group);
+    }
+
+    pub fn check_no_revival(&mut self, client: usize) {
+        let holder = &self.clients[client];
+        if holder.deadline <= self.now && holder.seats.iter().any(|seat| seat.term.is_some()) {
+            self.fail(Violation::TokenDidNotRise(format!("a term of c{client} went on after its deadline")));
+        }
+    }
+}
+
+fn ending(reason: Reason) -> &'static str {
+    match reason {
+        Reason::Resigned => "terms resigned",
+        Reason::Expired => "terms expired",
+        Reason::Removed => "terms removed",
+        Reason::Transferred => "terms transferred",
+        Reason::Evicted => "terms evicted",
+        Reason::Preempted => "terms preempted",
+        Reason::Rebalanced => "terms rebalanced",
+        Reason::Refused | Reason::Unspecified => "terms ended otherwise",
+    }
+}

@@ -1,0 +1,136 @@
+//! Store sessions and their proofs. A session may expire at the very instant at which its last proof runs out.
+
+use std::{collections::BTreeSet, mem, time::Duration};
+
+use tenure_core::{
+    Time,
+    store::{Event as Report, Identity, Outcome},
+    tree::Tree,
+};
+
+use super::StoreEvent;
+use crate::{
+    agenda::{Nanos, SECOND},
+    brokers::BrokerEvent,
+    plan::{LEASE, STORE_SESSION, Scenario, TICK},
+    world::{Event, World},
+};
+
+/// So large that a dozen nodes fill an owner.
+const PATH_OVERHEAD: usize = 60_000;
+
+/// The owner sessions that a broker has between two `Lost` events.
+pub struct Generation {
+    broker: usize,
+    first_owner: u64,
+    owners: BTreeSet<u64>,
+    proved_until: Nanos,
+    has_expired: bool,
+}
+
+impl Generation {
+    /// The session of a broker's owner, unless it has expired.
+    pub fn owner(&mut self, index: usize) -> Option<u64> {
+        let owner = self.first_owner + index as u64;
+        self.owners.insert(owner);
+        (!self.has_expired).then_some(owner)
+    }
+}
+
+impl World<'_> {
+    pub fn connect_store(&mut self, broker: usize) {
+        if self.plan.scenario == Scenario::Embedded {
+            let clock = self.brokers[broker].clock;
+            let quiet_until = clock.when(clock.read(self.now) + Duration::from_nanos(self.ensemble.covered));
+            return self.agenda.add(quiet_until.max(self.now), Event::Broker(broker, BrokerEvent::Reopened));
+        }
+        self.begin_generation(broker);
+        self.rebuild_view(broker, self.now);
+    }
+
+    pub fn reopen_embedded(&mut self, broker: usize) {
+        self.begin_generation(broker);
+        self.report(broker, Report::Proof(Time::MAX));
+        self.rebuild_view(broker, self.now);
+    }
+
+    /// The embedded store's nodes die with their broker. ZooKeeper has yet to notice.
+    pub fn disconnect_store(&mut self) {
+        if self.plan.scenario == Scenario::Embedded {
+            self.ensemble.tree = Tree::after(self.ensemble.tree.zxid());
+            self.ensemble.log.clear();
+            self.ensemble.generations.iter_mut().for_each(|generation| generation.has_expired = true);
+        }
+    }
+
+    fn begin_generation(&mut self, broker: usize) {
+        let generation = self.ensemble.generations.len();
+        self.ensemble.generations.push(Generation {
+            broker,
+            first_owner: generation as u64 * 100,
+            owners: BTreeSet::new(),
+            proved_until: self.now + STORE_SESSION,
+            has_expired: false,
+        });
+        self.brokers[broker].link.generation = generation;
+        self.report_identity(broker);
+        if self.plan.scenario != Scenario::Embedded {
+            self.agenda.add(self.now, Event::Store(StoreEvent::Tick { generation }));
+        }
+    }
+
+    fn report_identity(&mut self, broker: usize) {
+        let token_offset = self.ensemble.token_offset;
+        self.brokers[broker].link.token_offset = token_offset;
+        let (max_lease, path_overhead) = (Duration::from_nanos(LEASE), Some(PATH_OVERHEAD));
+        self.report(
+            broker,
+            Report::Ready(Identity { cluster_id: "simulated".into(), token_offset, max_lease, path_overhead }),
+        );
+    }
+
+    pub fn give_up_sessions(&mut self, broker: usize) {
+        self.report(broker, Report::Lost);
+        for id in mem::take(&mut self.brokers[broker].link.unanswered) {
+            self.report(broker, Report::Written { id, outcome: Outcome::Unsure });
+        }
+        self.begin_generation(broker);
+    }
+
+    pub(super) fn tick(&mut self, generation: usize) {
+        let Generation { broker, proved_until, has_expired, .. } = self.ensemble.generations[generation];
+        let process = &self.brokers[broker];
+        let is_in_use = process.is_running() && process.link.generation == generation;
+        if is_in_use && process.paused_until.max(process.link.proofs_stall_until) <= self.now {
+            if has_expired {
+                self.give_up_sessions(broker);
+                return self.settle(broker);
+            }
+            self.prove(broker, generation);
+        } else if !has_expired && (!is_in_use || proved_until <= self.now + TICK) {
+            let slack = self.dice.pick(&[0, 0, SECOND]);
+            self.agenda.add(self.now.max(proved_until + slack), Event::Store(StoreEvent::Expire { generation }));
+        }
+        if is_in_use {
+            self.agenda
+                .add(self.now + self.dice.between(TICK * 3 / 4, TICK), Event::Store(StoreEvent::Tick { generation }));
+        }
+    }
+
+    fn prove(&mut self, broker: usize, generation: usize) {
+        if self.brokers[broker].link.token_offset != self.ensemble.token_offset {
+            self.report_identity(broker);
+        }
+        self.ensemble.generations[generation].proved_until = self.now + STORE_SESSION;
+        self.report(broker, Report::Proof(self.brokers[broker].clock.read(self.now + STORE_SESSION)));
+        self.settle(broker);
+    }
+
+    pub(super) fn expire_if_due(&mut self, generation: usize) {
+        let generation = &mut self.ensemble.generations[generation];
+        if generation.proved_until <= self.now && !mem::replace(&mut generation.has_expired, true) {
+            mem::take(&mut generation.owners).into_iter().for_each(|owner| self.expire_owner(owner));
+            self.count("store sessions expired");
+        }
+    }
+}

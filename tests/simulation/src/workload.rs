@@ -1,0 +1,186 @@
+//! What applications and operators do.
+
+use std::time::Duration;
+
+use tenure_client::session::Mode;
+use tenure_core::api::{Listing, Query};
+
+use crate::{
+    agenda::{MICRO, MILLI, SECOND},
+    brokers::Asker,
+    clients::ClientEvent,
+    plan::{Kind, LEASE, STOP_GRACE},
+    seats::{Seat, Wish},
+    world::{Event, Scope, World},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Action {
+    Join,
+    Leave,
+    /// A leader makes way, and queues again.
+    Yield,
+    Publish,
+    Transfer,
+    Evict,
+    Lookup,
+    Reobserve,
+    ReplaceClient,
+    JoinForeign,
+    RaiseTokens,
+}
+
+impl Action {
+    pub const ALL: [Self; 12] = {
+        use Action::*;
+        [
+            Join,
+            Leave,
+            Yield,
+            Yield,
+            Publish,
+            Transfer,
+            Evict,
+            Lookup,
+            Reobserve,
+            ReplaceClient,
+            JoinForeign,
+            RaiseTokens,
+        ]
+    };
+}
+
+impl World<'_> {
+    pub fn make_move(&mut self) {
+        if self.dice.one_in(self.plan.fault_odds) {
+            self.inject_fault();
+        } else {
+            let action = self.dice.pick(&self.plan.actions);
+            self.trace(format_args!("  {action:?}"));
+            self.act(action);
+        }
+        let next = self.now + self.dice.span(100 * MICRO, LEASE);
+        if next < self.plan.busy_until {
+            self.agenda.add(next, Event::Move);
+        }
+    }
+
+    /// Returns `None` if the action is not possible now.
+    fn act(&mut self, action: Action) -> Option<()> {
+        let group = self.dice.below(self.plan.groups.len());
+        let client = self.dice.any(self.awake_clients().into_iter())?;
+        match action {
+            Action::Join => self.join(client, group),
+            Action::Leave => self.leave(client, group),
+            Action::Yield => {
+                let (leader, &Seat { key, .. }) = self.leaders(group).next()?;
+                self.awake_clients().contains(&leader).then(|| self.release(leader, key))?;
+            }
+            Action::Publish => {
+                let value = self.value();
+                let seat = self.clients[client].seats.iter_mut().find(|seat| seat.wish.group == group)?;
+                seat.wish.value.clone_from(&value);
+                let key = seat.key;
+                // It fails only for a term that is over, whose successor gets the value from the wish.
+                self.with_session(client, |session, _| drop(session.publish(key, value)));
+            }
+            Action::Transfer | Action::Evict => self.steer(action, client, group)?,
+            Action::Lookup => {
+                let name = self.plan.groups[group].name.clone();
+                let query = match self.dice.below(3) {
+                    0 => Query::Leader(name),
+                    1 => Query::CheckToken(name, self.ensemble.zxid() - self.dice.between(0, 1)),
+                    _ => list_all(),
+                };
+                let broker = self.dice.any(self.awake_brokers().into_iter())?;
+                self.ask(broker, Asker::Operator, query);
+            }
+            Action::Reobserve => {
+                let observer = self.dice.any(0..self.observers.len())?;
+                self.unsubscribe_observer(observer).then(|| self.reconnect(observer))?;
+            }
+            Action::ReplaceClient => {
+                self.dice.one_in(2).then(|| self.client_event(client, ClientEvent::Close))?;
+                self.start_client();
+            }
+            Action::JoinForeign => self.join_foreign(group),
+            Action::RaiseTokens => self.dice.one_in(4).then(|| self.raise_tokens())?,
+        }
+        Some(())
+    }
+
+    fn steer(&mut self, action: Action, client: usize, group: usize) -> Option<()> {
+        let broker = self.dice.any(self.awake_brokers().into_iter())?;
+        let (name, id) = (self.plan.groups[group].name.clone(), self.clients[client].name.clone());
+        let length = self.dice.pick(&[2 * MILLI, SECOND, LEASE, LEASE]);
+        let timeout = Duration::from_nanos(length);
+        let query = match action {
+            // A member without one of its shards could never have its share.
+            Action::Evict if self.is_spread(group) => return None,
+            Action::Evict => Query::Evict { group: name, candidate: id, timeout },
+            _ => Query::Transfer { group: name, to: self.dice.one_in(2).then_some(id), timeout },
+        };
+        if action == Action::Transfer {
+            self.excuse(Scope::Group(group), self.now + length);
+        }
+        self.healed_at = self.healed_at.max(self.now + length + STOP_GRACE);
+        self.ask(broker, Asker::Operator, query);
+        Some(())
+    }
+
+    fn is_spread(&self, group: usize) -> bool {
+        matches!(self.plan.groups[group].kind, Kind::Shard | Kind::Roster)
+    }
+
+    /// The group, or all of its spread set with the roster last.
+    fn joined_together(&self, group: usize) -> Vec<usize> {
+        let all = 0..self.plan.groups.len();
+        all.filter(|&other| other == group || (self.is_spread(group) && self.is_spread(other))).collect()
+    }
+
+    pub fn join(&mut self, client: usize, group: usize) {
+        let groups = self.joined_together(group);
+        if self.clients[client].is_closing || self.clients[client].seats.iter().any(|s| groups.contains(&s.wish.group))
+        {
+            return;
+        }
+        for group in groups {
+            let kind = self.plan.groups[group].kind;
+            let is_held = kind == Kind::Shard || (kind != Kind::Roster && self.dice.one_in(2));
+            let wish = Wish {
+                group,
+                mode: if is_held { Mode::Term } else { Mode::Latch },
+                priority: if kind == Kind::Ranked { self.dice.pick(&[-1, 0, 0, 1, 2]) } else { 0 },
+                preempt: kind == Kind::Ranked && self.dice.one_in(2),
+                value: if kind == Kind::Shard { String::new() } else { self.value() },
+            };
+            self.enter(client, wish);
+        }
+        self.with_session(client, |_, _| {});
+    }
+
+    fn leave(&mut self, client: usize, group: usize) {
+        for group in self.joined_together(group).into_iter().rev() {
+            if let Some(&Seat { key, .. }) = self.clients[client].seats.iter().find(|seat| seat.wish.group == group) {
+                self.resign(client, key);
+            }
+        }
+        self.with_session(client, |_, _| {});
+    }
+
+    fn value(&mut self) -> String {
+        if self.dice.one_in(2) { String::new() } else { format!("v{}", self.dice.below(100)) }
+    }
+
+    /// Makes sure that the run has a leader to show for itself.
+    pub fn populate(&mut self) {
+        if !self.clients.iter().flat_map(|client| &client.seats).any(|seat| seat.is_wanted) {
+            self.start_client();
+            self.join(self.clients.len() - 1, 0);
+        }
+    }
+}
+
+pub fn list_all() -> Query {
+    Query::List(Listing { prefixes: vec![String::new()], contains: String::new(), after: String::new(), size: 100 })
+}
