@@ -1,11 +1,11 @@
 //! `tenure raise-tokens`: keeps tokens rising after a restore or a move to another store.
 
-use anyhow::Context;
+use anyhow::{Context, anyhow};
 
 use crate::store::{
     embedded::Embedded,
     options::{Choice, StoreOptions},
-    zookeeper::ZooKeeper,
+    zookeeper::{ZooKeeper, explain},
 };
 
 #[derive(clap::Args)]
@@ -24,6 +24,7 @@ pub fn run(options: Options) -> anyhow::Result<()> {
         Choice::Embedded(dir) => Embedded::raise_tokens(&dir, options.above)?,
         Choice::ZooKeeper(config) => tokio::runtime::Runtime::new()?
             .block_on(ZooKeeper::raise_tokens(&config, options.above))
+            .map_err(|error| anyhow!(explain(&error)))
             .with_context(|| format!("cannot raise the tokens in ZooKeeper at {}", config.ensemble))?,
     };
     println!("new candidacies get tokens above {offset}");

@@ -1,4 +1,4 @@
-//! How other tasks talk to the engine. The inbox has no bound of its own: each stream may have only a few messages in it.
+//! How other tasks talk to the engine. The inbox has no bound of its own: each client address has limited room in it.
 
 use std::{
     sync::{
@@ -14,10 +14,7 @@ use tenure_core::{
     api::{Answer, Command, Input, Query, QueryId, Reply, SessionId, View},
     names::GroupName,
 };
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, broadcast, mpsc, oneshot, watch};
-
-/// How many messages of one stream may wait for the engine, so that a flood delays nobody else.
-const CREDITS: usize = 2;
+use tokio::sync::{OwnedSemaphorePermit, broadcast, mpsc, oneshot, watch};
 
 pub(super) type Asker = oneshot::Sender<Result<(Answer, Option<Subscription>), Refusal>>;
 
@@ -80,7 +77,7 @@ impl Engine {
     pub fn open(&self, opening: Opening) -> (SessionLink, mpsc::UnboundedReceiver<Reply>) {
         let (id, (sender, replies)) = (self.next_id(), mpsc::unbounded_channel());
         self.post(Message::Open(id, opening, sender));
-        (SessionLink { engine: self.clone(), id, credits: Arc::new(Semaphore::new(CREDITS)) }, replies)
+        (SessionLink { engine: self.clone(), id }, replies)
     }
 
     /// Answers a query, with a subscription if it is [`Query::Observe`].
@@ -112,18 +109,13 @@ impl Engine {
 pub struct SessionLink {
     engine: Engine,
     id: SessionId,
-    credits: Arc<Semaphore>,
 }
 
 impl SessionLink {
-    pub async fn credit(&self) -> OwnedSemaphorePermit {
-        self.credits.clone().acquire_owned().await.expect("the semaphore is never closed")
-    }
-
     /// Passes a message on, or ends the stream if it broke the protocol.
-    pub fn send(&self, commands: Result<Vec<Command>, Refusal>, credit: OwnedSemaphorePermit) {
+    pub fn send(&self, commands: Result<Vec<Command>, Refusal>, room: OwnedSemaphorePermit) {
         match commands {
-            Ok(commands) => self.engine.post(Message::Commands(self.id, commands, credit)),
+            Ok(commands) => self.engine.post(Message::Commands(self.id, commands, room)),
             Err(refusal) => self.engine.send(Input::Abort(self.id, refusal)),
         }
     }

@@ -120,7 +120,7 @@ impl Task {
         let now = clock::now();
         match message {
             Message::Input(input) => self.broker.handle(now, input),
-            Message::Commands(session, commands, _credit) => {
+            Message::Commands(session, commands, _room) => {
                 let count = commands.len();
                 commands.into_iter().for_each(|command| self.broker.handle(now, Input::Command(session, command)));
                 return count.max(1);

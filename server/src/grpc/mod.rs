@@ -1,5 +1,7 @@
-//! The `Leadership` service. Handlers only translate.
+//! The `Leadership` service. Handlers only translate, and reach the engine through a [`Call`].
 
+mod audit;
+mod call;
 mod process;
 mod session;
 
@@ -10,8 +12,10 @@ use tenure_client::proto::{self, leadership_server::Leadership};
 use tenure_core::api::Answer;
 use tonic::{Request, Response, Status, Streaming};
 
+pub use self::call::Call;
 use crate::{
     engine::{Engine, Subscription},
+    quota::meter,
     wire::{self, IntoQuery},
 };
 
@@ -24,20 +28,15 @@ pub struct Service {
     pub engine: Engine,
 }
 
-fn pinned_cluster<T>(request: &Request<T>) -> Option<String> {
-    let header = request.metadata().get(proto::CLUSTER_ID_HEADER)?;
-    Some(String::from_utf8_lossy(header.as_bytes()).into_owned())
-}
-
 fn mismatch() -> Status {
     Status::internal("the answer does not fit the request")
 }
 
 impl Service {
     async fn ask(&self, request: Request<impl IntoQuery>) -> Result<(Answer, Option<Subscription>), Status> {
-        let cluster_id = pinned_cluster(&request);
+        let call = Call::of(&request)?;
         let query = request.into_inner().into_query().map_err(wire::status)?;
-        self.engine.ask(query, cluster_id).await.map_err(wire::status)
+        call.ask(&self.engine, query).await.map_err(wire::status)
     }
 }
 
@@ -47,7 +46,8 @@ impl Leadership for Service {
     type ObserveStream = BoxStream<'static, Result<proto::ObserveResponse, Status>>;
 
     async fn session(&self, request: Request<Streaming<proto::SessionRequest>>) -> Reply<Self::SessionStream> {
-        Ok(Response::new(Box::pin(session::serve(self.engine.clone(), request))))
+        let call = Call::of(&request)?;
+        Ok(Response::new(Box::pin(session::serve(self.engine.clone(), call, request.into_inner()))))
     }
 
     async fn observe(&self, request: Request<proto::ObserveRequest>) -> Reply<Self::ObserveStream> {
@@ -65,17 +65,20 @@ impl Leadership for Service {
     }
 
     async fn get_leader(&self, request: Request<proto::GetLeaderRequest>) -> Reply<proto::GetLeaderResponse> {
+        let peer = Call::of(&request)?.peer;
         let (Answer::Queue(queue), _) = self.ask(request).await? else { return Err(mismatch()) };
         let queue: Vec<_> = queue.into_iter().map(wire::participant).collect();
-        Ok(Response::new(proto::GetLeaderResponse { leader: queue.first().cloned(), queue }))
+        meter::answer(proto::GetLeaderResponse { leader: queue.first().cloned(), queue }, &peer)
     }
 
     async fn list_groups(&self, request: Request<proto::ListGroupsRequest>) -> Reply<proto::ListGroupsResponse> {
+        let peer = Call::of(&request)?.peer;
         let (Answer::Page { groups, continues_after }, _) = self.ask(request).await? else { return Err(mismatch()) };
-        Ok(Response::new(proto::ListGroupsResponse {
+        let page = proto::ListGroupsResponse {
             groups: groups.into_iter().map(wire::group).collect(),
             next_page_token: continues_after.map(|name| name.to_string()).unwrap_or_default(),
-        }))
+        };
+        meter::answer(page, &peer)
     }
 
     async fn check_token(&self, request: Request<proto::CheckTokenRequest>) -> Reply<proto::CheckTokenResponse> {
@@ -93,7 +96,7 @@ impl Leadership for Service {
     }
 
     async fn get_cluster(&self, request: Request<proto::GetClusterRequest>) -> Reply<proto::GetClusterResponse> {
-        let pinned = pinned_cluster(&request);
+        let pinned = Call::of(&request)?.cluster_id;
         let store = self.engine.inspect(move |broker| broker.identity(pinned.as_deref()).cloned()).await;
         let store = store.flatten().map_err(wire::status)?;
         let max_lease = wire::proto_duration(store.max_lease);

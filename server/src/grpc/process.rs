@@ -1,14 +1,29 @@
 //! Proof that a client on this host has stopped.
 
+use std::sync::Arc;
+
 use futures::future::BoxFuture;
 use tenure_client::proto::Process;
+
+use crate::quota::{Address, Peer, Resource};
+
+/// Completes when the client's process exits, if it can be watched. That takes a file descriptor, as a connection does.
+pub fn tie(claimed: &Process, peer: &Arc<Peer>) -> Option<BoxFuture<'static, ()>> {
+    let Address::Process(Some(peer_pid)) = peer.address() else { return None };
+    let descriptor = peer.charge(Resource::Connections, 1).ok()?;
+    let exit = exit_of(claimed, peer_pid)?;
+    Some(Box::pin(async move {
+        exit.await;
+        drop(descriptor);
+    }))
+}
 
 /// Completes when the process exits, if it is beyond doubt the one at the other end of the socket.
 ///
 /// A relay's death proves nothing of the client behind it, so the claim must match the peer's pid, in this pid
 /// namespace, on this machine. If the pid has been reused since, the client is dead already.
 #[cfg(target_os = "linux")]
-pub fn exit_of(claimed: &Process, peer_pid: i32) -> Option<BoxFuture<'static, ()>> {
+fn exit_of(claimed: &Process, peer_pid: i32) -> Option<BoxFuture<'static, ()>> {
     use rustix::process::{Pid, PidfdFlags, pidfd_open};
     use tokio::io::{Interest, unix::AsyncFd};
 
@@ -29,6 +44,6 @@ pub fn exit_of(claimed: &Process, peer_pid: i32) -> Option<BoxFuture<'static, ()
 }
 
 #[cfg(not(target_os = "linux"))]
-pub fn exit_of(_claimed: &Process, _peer_pid: i32) -> Option<BoxFuture<'static, ()>> {
+fn exit_of(_claimed: &Process, _peer_pid: i32) -> Option<BoxFuture<'static, ()>> {
     None
 }

@@ -1,13 +1,14 @@
 //! One `Session` stream.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
-use futures::{Stream, future::Either};
+use futures::{Stream, TryStreamExt, future::Either};
 use tenure_client::proto::{SessionRequest, SessionResponse};
-use tenure_core::limits;
-use tonic::{Request, Status, Streaming, transport::server::UdsConnectInfo};
+use tenure_core::{Refusal, api::Command, limits};
+use tokio::sync::OwnedSemaphorePermit;
+use tonic::{Status, Streaming};
 
-use super::{pinned_cluster, process};
+use super::{Call, process};
 use crate::{
     engine::{Engine, Opening},
     wire,
@@ -20,31 +21,28 @@ const FIRST_MESSAGE_TIMEOUT: Duration = Duration::from_secs(60);
 /// stops reading holds a few replies for each candidacy, and then loses its lease.
 pub fn serve(
     engine: Engine,
-    request: Request<Streaming<SessionRequest>>,
+    call: Call,
+    mut requests: Streaming<SessionRequest>,
 ) -> impl Stream<Item = Result<SessionResponse, Status>> {
-    let cluster_id = pinned_cluster(&request);
-    let peer_pid = request.extensions().get::<UdsConnectInfo>().and_then(|socket| socket.peer_cred?.pid());
-    let mut requests = request.into_inner();
     async_stream::try_stream! {
         let first = tokio::time::timeout(FIRST_MESSAGE_TIMEOUT, requests.message()).await;
         let first = first.map_err(|_| Status::deadline_exceeded("the stream's first message did not come within a minute"))?;
         let Some(mut first) = first? else { return };
         let open = first.open.take().unwrap_or_default();
         let lease = wire::lease(&open).map_err(wire::status)?;
-        let exit = open.process.zip(peer_pid).and_then(|(claimed, peer_pid)| process::exit_of(&claimed, peer_pid));
-        let (link, mut replies) = engine.open(Opening { cluster_id, lease, attempt: open.attempt, exit });
-        link.send(wire::commands(first), link.credit().await);
+        let exit = open.process.and_then(|claimed| process::tie(&claimed, &call.peer));
+        let opening = Opening { cluster_id: call.cluster_id.clone(), lease, attempt: open.attempt, exit };
+        let (commands, room) = admit(&call, first).await;
+        let (link, mut replies) = engine.open(opening);
+        link.send(commands, room);
 
+        let mut requests = pin!(requests.and_then(|request| async { Ok(admit(&call, request).await) }));
         let (mut batch, mut is_reading) = (Vec::new(), true);
         loop {
-            let next_request = async {
-                let credit = link.credit().await;
-                (requests.message().await, credit)
-            };
             let step = tokio::select! {
                 biased;
                 count = replies.recv_many(&mut batch, limits::ENTRIES_PER_MESSAGE) => Either::Left(count),
-                request = next_request, if is_reading => Either::Right(request),
+                request = requests.try_next(), if is_reading => Either::Right(request),
             };
             match step {
                 Either::Left(0) => Err(Status::unavailable("this broker is shutting down"))?,
@@ -57,8 +55,8 @@ pub fn serve(
                         break status.map_err(wire::status)?;
                     }
                 }
-                Either::Right((request, credit)) => match request? {
-                    Some(request) => link.send(wire::commands(request), credit),
+                Either::Right(request) => match request? {
+                    Some((commands, room)) => link.send(commands, room),
                     None => {
                         is_reading = false;
                         link.half_close();
@@ -67,4 +65,18 @@ pub fn serve(
             }
         }
     }
+}
+
+/// A message's commands, and room for them in the engine's inbox. A join that the caller may not make fails alone.
+async fn admit(call: &Call, request: SessionRequest) -> (Result<Vec<Command>, Refusal>, OwnedSemaphorePermit) {
+    let mut commands = wire::commands(request);
+    for command in commands.iter_mut().flatten() {
+        if let Command::Join { join, .. } = command
+            && let Ok(Err(refusal)) = join.as_ref().map(|join| call.caller.check_join(join))
+        {
+            *join = Err(refusal);
+        }
+    }
+    let room = call.peer.room_for(commands.as_ref().map_or(0, Vec::len)).await;
+    (commands, room)
 }

@@ -1,7 +1,7 @@
 //! The dashboard's files and data. Tokens are sent as text, since JavaScript's numbers end at 2^53.
 
 use axum::{
-    Json, Router,
+    Extension, Json, Router,
     extract::{Query as Params, State},
     http::header,
     routing::get,
@@ -15,7 +15,7 @@ use tenure_core::{
 };
 
 use super::{Broker, Failure};
-use crate::telemetry::Term;
+use crate::{grpc::Call, telemetry::Term};
 
 const GROUPS_SHOWN: usize = 50;
 const QUEUE_SHOWN: usize = 100;
@@ -42,13 +42,14 @@ struct Search {
 /// Answers also while the store is away, which is when it is needed most.
 async fn state(
     State(broker): State<Broker>,
+    Extension(call): Extension<Call>,
     Params(Search { search, after }): Params<Search>,
 ) -> Result<Json<Value>, Failure> {
     check_size("search", &search, limits::GROUP_BYTES)?;
-    let listing = Listing { prefixes: vec![String::new()], contains: search, after, size: GROUPS_SHOWN };
+    let listing = Listing { prefixes: call.caller.observable(""), contains: search, after, size: GROUPS_SHOWN };
     let terms: Vec<_> =
         broker.telemetry.timeline.latest(TERMS_SHOWN, |group| listing.selects(group)).into_iter().map(term).collect();
-    let page = match broker.engine.ask(Query::List(listing), None).await {
+    let page = match call.ask(&broker.engine, Query::List(listing)).await {
         Ok((Answer::Page { groups, continues_after }, _)) => json!({
             "groups": groups.into_iter().map(summary).collect::<Vec<_>>(),
             "continuesAfter": continues_after.as_ref().map(GroupName::as_str),
@@ -84,9 +85,10 @@ struct Group {
 
 async fn queue(
     State(broker): State<Broker>,
+    Extension(call): Extension<Call>,
     Params(Group { group }): Params<Group>,
 ) -> Result<Json<Vec<Value>>, Failure> {
-    let (answer, _) = broker.engine.ask(Query::Leader(GroupName::new(&group)?), None).await?;
+    let (answer, _) = call.ask(&broker.engine, Query::Leader(GroupName::new(&group)?)).await?;
     let queue = if let Answer::Queue(queue) = answer { queue } else { Vec::new() };
     Ok(Json(queue.into_iter().take(QUEUE_SHOWN).map(participant).collect()))
 }

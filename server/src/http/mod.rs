@@ -31,11 +31,10 @@ pub fn router(engine: Engine, telemetry: Arc<Telemetry>) -> Router {
         .with_state(Broker { engine, telemetry })
 }
 
-/// Nothing here may be cached, framed or guessed at, and a page loads only from this broker.
+/// Nothing here may be cached or framed, and a page loads only from this broker.
 async fn protect(response: Response) -> impl IntoResponse {
     let headers = [
         (header::CACHE_CONTROL, "no-store"),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (
             header::CONTENT_SECURITY_POLICY,
             "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",

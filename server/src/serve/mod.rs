@@ -1,5 +1,6 @@
 //! `tenure serve`: starts the parts, and stops them on a signal.
 
+mod connections;
 mod listen;
 mod logging;
 mod options;
@@ -7,21 +8,19 @@ mod routes;
 
 use std::{sync::Arc, time::Duration};
 
-use anyhow::{bail, ensure};
+use anyhow::ensure;
 use rustix::process::{Resource, getrlimit, setrlimit};
 use tenure_core::{Settings, api::Input, names::Shares};
 use tokio::{
     signal::unix::{SignalKind, signal},
-    task::JoinSet,
     time::{Instant, sleep, timeout},
 };
-use tokio_stream::wrappers::UnixListenerStream;
-use tokio_util::sync::CancellationToken;
-use tonic::transport::{Server, server::TcpIncoming};
 use tracing::info;
 
+use self::connections::Connections;
 pub use self::options::Options;
 use crate::{
+    access::{self, Guard},
     engine::{self, Engine},
     store::{Events, Store, embedded::Embedded, options::Choice, zookeeper::ZooKeeper},
     telemetry::Telemetry,
@@ -49,14 +48,16 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     ensure!(!is_embedded || options.share.is_empty(), "--share needs --zookeeper");
     if !address.ip().to_canonical().is_loopback() {
         ensure!(
-            options.insecure,
-            "{address} is not a loopback address, and the broker is not secured; give --insecure to serve there anyway"
+            options.insecure || options.access.is_secured(),
+            "{address} is not a loopback address, and the broker is not secured: give --tls-cert and --tls-key with \
+             --tls-client-ca or --policy, or --insecure to serve there anyway"
         );
         ensure!(
             !is_embedded || options.embedded,
             "beyond loopback, name the store: --zookeeper for any number of brokers, or --embedded for exactly one"
         );
     }
+    let access = access::start(options.access.clone())?;
     let (store, events) = start_store(choice)?;
     let tcp = listen::tcp(address)?;
     let (unix, _socket_file) = options.socket.as_deref().map(listen::unix).transpose()?.unzip();
@@ -65,39 +66,26 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     let settings = Settings {
         shares: Shares(options.share),
         stop_grace: options.stop_grace,
-        max_candidacies: options.max_candidacies,
+        max_candidacies: options.limits.max_candidacies,
         nonce: rand::random(),
     };
     let telemetry = Arc::new(Telemetry::new(if is_embedded { "embedded" } else { "zookeeper" }));
     let (engine, task) = engine::new(settings, store, events, telemetry.clone());
     let mut task = tokio::spawn(task.run());
     let routes = routes::new(&engine, telemetry).await?;
-    let server = || {
-        Server::builder()
-            .accept_http1(true)
-            .http2_keepalive_interval(Some(Duration::from_secs(60)))
-            .add_routes(routes.clone())
-    };
-    let (mut servers, closing) = (JoinSet::new(), CancellationToken::new());
-    let tcp = TcpIncoming::from(tcp).with_nodelay(Some(true));
-    servers.spawn(server().serve_with_incoming_shutdown(tcp, closing.clone().cancelled_owned()));
-    if let Some(unix) = unix {
-        servers.spawn(
-            server().serve_with_incoming_shutdown(UnixListenerStream::new(unix), closing.clone().cancelled_owned()),
-        );
-    }
+    let connections = Connections::new(access, Guard::new(routes, &options.access), &options.limits);
+    connections.accept_tcp(tcp);
+    unix.into_iter().for_each(|unix| connections.accept_unix(unix));
 
     tokio::select! {
         result = &mut task => return result?,
-        Some(result) = servers.join_next() => bail!("the server has stopped: {result:?}"),
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
     drain(&engine, !is_embedded).await?;
     engine.stop();
     task.await??;
-    closing.cancel();
-    timeout(FAREWELL, servers.join_all()).await.ok();
+    timeout(FAREWELL, connections.close()).await.ok();
     Ok(())
 }
 

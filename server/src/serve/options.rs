@@ -4,12 +4,16 @@ use clap::builder::BoolishValueParser;
 use tenure_core::names::Share;
 
 use super::logging::LogOptions;
-use crate::store::options::{StoreOptions, positive_duration};
+use crate::{
+    access::AccessOptions,
+    quota::LimitOptions,
+    store::options::{StoreOptions, positive_duration},
+};
 
 #[derive(clap::Args)]
 #[group(id = "serve")]
 pub struct Options {
-    /// The address to serve on. Beyond loopback it must be secured, or --insecure given
+    /// The address to serve on. Beyond loopback it needs TLS with a client CA or a policy, or --insecure
     #[arg(long, env = "TENURE_LISTEN", default_value = "127.0.0.1:7470", value_name = "HOST:PORT")]
     pub(super) listen: String,
 
@@ -34,9 +38,11 @@ pub struct Options {
     #[arg(long, env = "TENURE_STOP_GRACE", default_value = "10s", value_name = "DURATION", value_parser = positive_duration)]
     pub(super) stop_grace: Duration,
 
-    /// The most candidacies that this broker takes
-    #[arg(long, env = "TENURE_MAX_CANDIDACIES", default_value_t = 250_000, value_name = "N")]
-    pub(super) max_candidacies: usize,
+    #[command(flatten)]
+    pub(super) access: AccessOptions,
+
+    #[command(flatten)]
+    pub(super) limits: LimitOptions,
 
     #[command(flatten)]
     pub(super) store: StoreOptions,

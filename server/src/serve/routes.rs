@@ -1,4 +1,4 @@
-//! All that the broker's port serves.
+//! All that the broker's port serves. A new path must also be listed in `access::routes`.
 
 use std::sync::Arc;
 
@@ -9,9 +9,7 @@ use tracing::{info, warn};
 
 use crate::{engine::Engine, grpc::Service, http, telemetry::Telemetry};
 
-const REQUEST_BYTES: usize = 1024 * 1024;
-
-pub async fn new(engine: &Engine, telemetry: Arc<Telemetry>) -> anyhow::Result<Routes> {
+pub async fn new(engine: &Engine, telemetry: Arc<Telemetry>) -> anyhow::Result<axum::Router> {
     let (health, health_service) = tonic_health::server::health_reporter();
     set_health(&health, ServingStatus::NotServing).await;
     tokio::spawn(follow_readiness(engine.clone(), health));
@@ -20,12 +18,12 @@ pub async fn new(engine: &Engine, telemetry: Arc<Telemetry>) -> anyhow::Result<R
             .register_encoded_file_descriptor_set(proto::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let leadership = LeadershipServer::new(Service { engine: engine.clone() }).max_decoding_message_size(REQUEST_BYTES);
+    let leadership = LeadershipServer::new(Service { engine: engine.clone() });
     let grpc = Routes::new(leadership)
         .add_service(health_service)
         .add_service(reflection().build_v1()?)
         .add_service(reflection().build_v1alpha()?);
-    Ok(grpc.into_axum_router().merge(http::router(engine.clone(), telemetry)).into())
+    Ok(grpc.into_axum_router().merge(http::router(engine.clone(), telemetry)).with_state(()))
 }
 
 async fn set_health(health: &HealthReporter, status: ServingStatus) {

@@ -4,7 +4,7 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, ensure};
 
-use super::zookeeper::{Config, Ensemble};
+use super::zookeeper::{Config, CredentialOptions, Ensemble};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Store")]
@@ -24,6 +24,9 @@ pub struct StoreOptions {
     /// Where the embedded store keeps its file [default: tenure in the user's data directory]
     #[arg(long, env = "TENURE_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,
+
+    #[command(flatten)]
+    credentials: CredentialOptions,
 }
 
 pub enum Choice {
@@ -40,9 +43,12 @@ pub fn positive_duration(text: &str) -> anyhow::Result<Duration> {
 impl StoreOptions {
     pub fn choose(self) -> anyhow::Result<Choice> {
         Ok(match self.zookeeper {
-            Some(ensemble) => {
-                Choice::ZooKeeper(Config { ensemble, session: self.zookeeper_session, tick: self.zookeeper_tick })
-            }
+            Some(ensemble) => Choice::ZooKeeper(Config {
+                ensemble,
+                session: self.zookeeper_session,
+                tick: self.zookeeper_tick,
+                credentials: self.credentials.load()?,
+            }),
             None => {
                 let default = || dirs::data_local_dir().map(|dir| dir.join("tenure"));
                 Choice::Embedded(self.data_dir.or_else(default).context("there is no home directory; give --data-dir")?)

@@ -10,9 +10,12 @@ use std::{
 };
 
 use anyhow::{bail, ensure};
+use futures::FutureExt;
 use tenure_core::names::check_path;
 use tokio_util::task::AbortOnDropHandle;
-use zookeeper_client::{Acls, Client, Connector, CreateMode, CreateOptions, Error, SessionInfo};
+use zookeeper_client::{Client, Connector, CreateMode, CreateOptions, Error, SessionInfo};
+
+use super::{Credentials, explain};
 
 const DEFAULT_PORT: u16 = 2181;
 
@@ -69,6 +72,7 @@ pub struct Config {
     pub session: Duration,
     /// At least the servers' `tickTime`.
     pub tick: Duration,
+    pub credentials: Credentials,
 }
 
 /// One connection of a session. Dropping it leaves the session open: closing that would free latches that leases
@@ -98,23 +102,36 @@ impl spawns::Spawn for TaskKeeper {
 impl Config {
     /// Starts a session, or continues one. Tries each server once.
     pub(super) async fn connect(&self, session: Option<SessionInfo>) -> Result<Connection, Error> {
+        let is_new = session.is_none();
         // A silent server is left early enough for the proof to go on from another.
         let connector =
             Client::connector().with_session_timeout(self.session).with_connection_timeout(self.session / 5);
         let connector =
             session.into_iter().fold(connector.with_detached().with_fail_eagerly(), Connector::with_session);
-        let (keeper, mut connecting) = (TaskKeeper::default(), pin!(connector.connect(&self.ensemble.servers)));
+        let (connector, servers) = (self.credentials.present(connector)?, &self.ensemble.servers);
+        let connecting = if self.credentials.uses_tls() {
+            connector.secure_connect(servers).left_future()
+        } else {
+            connector.connect(servers).right_future()
+        };
+        let (keeper, mut connecting) = (TaskKeeper::default(), pin!(connecting));
         let client = poll_fn(|context| {
             let _scope = spawns::enter(&keeper);
             connecting.as_mut().poll(context)
         });
-        let client = client.await?;
+        let client = match client.await {
+            Err(Error::NoHosts) if is_new => {
+                let first = servers.split(',').next().unwrap_or(servers);
+                return Err(self.credentials.tls_fault(first).await.unwrap_or(Error::NoHosts));
+            }
+            client => client?,
+        };
         Ok(Connection { client, _task: keeper.slot().take() })
     }
 
     /// How to create a node, under Tenure's own root or in a `shared` group.
-    pub(super) fn creation(&self, mode: CreateMode, _shared: bool) -> CreateOptions<'_> {
-        mode.with_acls(Acls::anyone_all())
+    pub(super) fn creation(&self, mode: CreateMode, shared: bool) -> CreateOptions<'_> {
+        mode.with_acls(self.credentials.acls(mode, shared))
     }
 }
 
@@ -131,7 +148,7 @@ pub(super) struct Complaints {
 
 impl Complaints {
     pub fn add(&mut self, ensemble: &Ensemble, error: &anyhow::Error) {
-        let cause = format!("{error:#}");
+        let cause = explain(error);
         if self.last.as_ref().is_none_or(|(last, at)| *last != cause || at.elapsed() > Duration::from_secs(30)) {
             tracing::warn!(cause, "waiting for ZooKeeper at {ensemble}");
             self.last = Some((cause, tokio::time::Instant::now()));

@@ -45,7 +45,7 @@ impl Layout {
         format!("{}/cluster", self.root)
     }
 
-    fn sessions(&self) -> String {
+    pub fn sessions(&self) -> String {
         format!("{}/sessions", self.root)
     }
 

@@ -5,11 +5,13 @@
 //! persistent watches.
 
 mod connect;
+mod credentials;
 mod layout;
 mod owners;
 mod proof;
 mod reader;
 mod shared;
+mod visibility;
 mod writer;
 
 use std::{
@@ -28,8 +30,11 @@ use tokio::{
     task::JoinSet,
 };
 
-pub use self::connect::{Config, Ensemble};
 use self::layout::{Layout, Record};
+pub use self::{
+    connect::{Config, Ensemble},
+    credentials::{CredentialOptions, Credentials, explain},
+};
 use super::{Events, Reporter, Store};
 
 /// What the reader and the owners have in common.

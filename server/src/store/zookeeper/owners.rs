@@ -23,7 +23,7 @@ use super::{
     Context,
     connect::{self, Complaints, Connection},
     layout::Record,
-    proof,
+    proof, visibility,
     writer::{Backlog, Writer},
 };
 use crate::clock;
@@ -77,6 +77,10 @@ impl Owner {
                 check_timeout(client.session_timeout())?;
                 let node = context.layout.session(client.session_id());
                 client.create(&node, &[], &context.config.creation(CreateMode::Ephemeral, false)).await?;
+                if let Err(clash) = visibility::check(client, &context.layout, &node).await {
+                    client.delete(&node, None).await?;
+                    return Err(clash);
+                }
                 anyhow::Ok(Self { connection, node, began })
             };
             match attempt.await {

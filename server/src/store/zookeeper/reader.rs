@@ -25,6 +25,7 @@ use super::{
     layout::{Layout, Record, SHELVES, Unusable},
     proof,
     shared::{self, SharedWatches},
+    visibility,
 };
 use crate::clock;
 
@@ -115,7 +116,10 @@ impl<'a> Reader<'a> {
     async fn build(&mut self) -> anyhow::Result<()> {
         let Context { layout, config, record, known_dirs, reporter, .. } = self.context;
         self.client.sync("/").await?;
-        record.send_replace(Some(layout.prepare(self.client, config).await?));
+        let prepared = layout.prepare(self.client, config).await?;
+        visibility::owners(self.client, layout).await?;
+        visibility::warn_if_open(self.client, layout, config).await?;
+        record.send_replace(Some(prepared));
         let probed = clock::now();
         proof::probe(self.client, &layout.record()).await?;
         known_dirs.hashes().clear();

@@ -1,0 +1,72 @@
+//! Keeps other origins' web pages out. A browser reaches loopback for any page, and adds its user's credentials.
+
+use std::net::IpAddr;
+
+use anyhow::ensure;
+use axum::http::{
+    HeaderMap, HeaderValue, Method, Version,
+    header::{CONTENT_TYPE, HOST, ORIGIN, X_CONTENT_TYPE_OPTIONS},
+    request::Parts,
+    uri::Authority,
+};
+
+use super::{Denial, Entrance};
+
+pub fn host_name(text: &str) -> anyhow::Result<String> {
+    let name = text.trim().trim_end_matches('.').to_lowercase();
+    let is_name = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-._".contains(&byte));
+    ensure!(is_name, "give a host name alone, without a scheme, a port or a wildcard");
+    Ok(name)
+}
+
+fn header<'a>(request: &'a Parts, name: &str) -> Option<&'a [u8]> {
+    request.headers.get(name).map(HeaderValue::as_bytes)
+}
+
+/// Whether it is gRPC proper. A page can send another origin such a request only after a preflight, which fails.
+pub fn is_grpc(request: &Parts) -> bool {
+    let subtype = header(request, CONTENT_TYPE.as_str()).and_then(|kind| kind.strip_prefix(b"application/grpc"));
+    request.version == Version::HTTP_2
+        && request.method == Method::POST
+        && matches!(subtype, Some([] | [b'+' | b';', ..]))
+}
+
+/// Browsers name the origin of each POST, and no page has a use for gRPC.
+pub fn check_call(request: &Parts) -> Result<(), Denial> {
+    if request.headers.contains_key(ORIGIN) || request.headers.contains_key("sec-fetch-site") {
+        return Err(Denial::forbidden("web pages may not make gRPC calls"));
+    }
+    Ok(())
+}
+
+pub fn check_page(request: &Parts, entrance: Entrance, allowed_hosts: &[String]) -> Result<(), Denial> {
+    let host = request.uri.authority().cloned().or_else(|| header(request, HOST.as_str())?.try_into().ok());
+    // A name that its owner has pointed at 127.0.0.1 makes the broker that page's own origin. TLS rules this out.
+    if entrance == Entrance::Loopback && host.as_ref().is_some_and(|host| !is_ours(host, allowed_hosts)) {
+        return Err(Denial::forbidden("this host name is not the broker's; use localhost, or give --allow-host"));
+    }
+    // Browsers leave out Sec-Fetch-Site on plain HTTP beyond loopback, and send Origin where a page could read.
+    let is_foreign = match (header(request, "sec-fetch-site"), header(request, ORIGIN.as_str())) {
+        (Some(site), _) => !matches!(site, b"same-origin" | b"none"),
+        (None, Some(origin)) => !host.is_some_and(|host| origin.ends_with(format!("://{host}").as_bytes())),
+        (None, None) => false,
+    };
+    let follows_link = request.uri.path() == "/"
+        && header(request, "sec-fetch-mode") == Some(b"navigate")
+        && header(request, "sec-fetch-dest") == Some(b"document");
+    if is_foreign && !follows_link {
+        return Err(Denial::forbidden("pages of other origins may not use this broker"));
+    }
+    Ok(())
+}
+
+fn is_ours(host: &Authority, allowed_hosts: &[String]) -> bool {
+    host.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
+        || host_name(host.host()).is_ok_and(|name| name == "localhost" || allowed_hosts.contains(&name))
+}
+
+/// Tells the browser to keep the response from other origins' scripts, styles and images.
+pub fn isolate(headers: &mut HeaderMap) {
+    headers.insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
+    headers.insert("cross-origin-resource-policy", HeaderValue::from_static("same-origin"));
+}

@@ -1,0 +1,102 @@
+//! An identified caller and its rights.
+
+use std::{fmt, sync::Arc};
+
+use tenure_core::{
+    Code, Refusal,
+    api::{Join, Listing, Query},
+    names::GroupName,
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Right {
+    Observe,
+    Campaign,
+    Administer,
+}
+
+impl Right {
+    pub(super) const ALL: [Self; 3] = [Self::Observe, Self::Campaign, Self::Administer];
+
+    pub(super) fn name(self) -> &'static str {
+        match self {
+            Self::Observe => "observe",
+            Self::Campaign => "campaign",
+            Self::Administer => "administer",
+        }
+    }
+}
+
+/// A right on all groups whose names start with a prefix.
+pub(super) type Grant = (Right, String);
+
+#[derive(Clone)]
+pub struct Caller {
+    name: Arc<str>,
+    grants: Arc<[Grant]>,
+}
+
+impl Caller {
+    pub(super) fn new(name: &str, grants: impl IntoIterator<Item = Grant>) -> Self {
+        Self { name: name.into(), grants: grants.into_iter().collect() }
+    }
+
+    pub(super) fn unrestricted(name: &str) -> Self {
+        Self::new(name, Right::ALL.map(|right| (right, String::new())))
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Each right includes `Observe`: a candidate or an operator learns who leads anyway.
+    fn may(&self, right: Right, group: &str) -> bool {
+        self.grants
+            .iter()
+            .any(|(held, prefix)| (*held == right || right == Right::Observe) && group.starts_with(prefix))
+    }
+
+    /// The prefixes of all names that start with `prefix` and that the caller may observe.
+    pub fn observable(&self, prefix: &str) -> Vec<String> {
+        if self.may(Right::Observe, prefix) {
+            return vec![prefix.into()];
+        }
+        self.grants.iter().map(|(_, granted)| granted).filter(|granted| granted.starts_with(prefix)).cloned().collect()
+    }
+
+    pub(super) fn has_all_rights_of(&self, other: &Self) -> bool {
+        other.grants.iter().all(|(right, prefix)| self.may(*right, prefix))
+    }
+
+    fn check(&self, right: Right, group: &GroupName) -> Result<(), Refusal> {
+        if self.may(right, group.as_str()) {
+            return Ok(());
+        }
+        Err(Code::PermissionDenied.because(format!("{self} lacks the right {} on the group {group:?}", right.name())))
+    }
+
+    pub fn check_join(&self, join: &Join) -> Result<(), Refusal> {
+        self.check(Right::Campaign, &join.group)?;
+        join.spread.iter().try_for_each(|spread| self.check(Right::Campaign, &spread.set))
+    }
+
+    /// Refuses the query, or narrows it to what the caller may see.
+    pub fn authorize(&self, mut query: Query) -> Result<Query, Refusal> {
+        match &mut query {
+            Query::Observe(group) | Query::Leader(group) | Query::CheckToken(group, _) => {
+                self.check(Right::Observe, group)?;
+            }
+            Query::Transfer { group, .. } | Query::Evict { group, .. } => self.check(Right::Administer, group)?,
+            Query::List(Listing { prefixes, .. }) => {
+                *prefixes = prefixes.iter().flat_map(|prefix| self.observable(prefix)).collect();
+            }
+        }
+        Ok(query)
+    }
+}
+
+impl fmt::Display for Caller {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "the caller {:?}", self.name)
+    }
+}

@@ -1,0 +1,82 @@
+//! Bounds what clients can make the broker hold and do, and keeps some of everything from any one of them.
+
+mod connection;
+pub mod meter;
+mod options;
+mod peer;
+
+use std::{
+    collections::HashMap,
+    sync::{
+        Arc, Mutex, MutexGuard, Weak,
+        atomic::{AtomicUsize, Ordering},
+    },
+};
+
+pub use self::{
+    connection::{Connection, STREAMS_PER_CONNECTION},
+    options::LimitOptions,
+    peer::{Address, Charge, Peer},
+};
+
+#[derive(Clone, Copy)]
+pub enum Resource {
+    /// Sockets, and the handles of tied processes.
+    Connections,
+    Streams,
+    RequestBytes,
+    ResponseBytes,
+}
+
+impl Resource {
+    fn describe(self) -> &'static str {
+        match self {
+            Self::Connections => "connections (--max-connections)",
+            Self::Streams => "streams (--max-streams)",
+            Self::RequestBytes => "bytes of large requests (--max-buffer-mib)",
+            Self::ResponseBytes => "bytes of unread answers (--max-buffer-mib)",
+        }
+    }
+}
+
+struct Counter {
+    used: AtomicUsize,
+    limit: usize,
+}
+
+impl Counter {
+    fn new(limit: usize) -> Self {
+        Self { used: AtomicUsize::new(0), limit }
+    }
+
+    fn take(&self, amount: usize) -> bool {
+        let add = |used: usize| used.checked_add(amount).filter(|sum| *sum <= self.limit);
+        self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, add).is_ok()
+    }
+
+    fn give_back(&self, amount: usize) {
+        self.used.fetch_sub(amount, Ordering::Relaxed);
+    }
+}
+
+pub struct Quotas {
+    /// In the order of [`Resource`].
+    counters: [Counter; 4],
+    peers: Mutex<HashMap<Address, Weak<Peer>>>,
+}
+
+impl Quotas {
+    fn peers(&self) -> MutexGuard<'_, HashMap<Address, Weak<Peer>>> {
+        self.peers.lock().expect("nothing panics under this lock")
+    }
+
+    pub fn peer(self: &Arc<Self>, address: Address) -> Arc<Peer> {
+        let mut peers = self.peers();
+        let known = peers.entry(address).or_default();
+        known.upgrade().unwrap_or_else(|| {
+            let peer = Arc::new(Peer::new(self.clone(), address));
+            *known = Arc::downgrade(&peer);
+            peer
+        })
+    }
+}
