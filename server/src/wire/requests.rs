@@ -61,8 +61,8 @@ fn valid_join(join: proto::Join) -> Result<Join, Refusal> {
     check_label("id", &join.id, limits::ID_BYTES)?;
     check_size("value", &join.value, limits::VALUE_BYTES)?;
     let handle = match join.secret.len() {
-        0 => Handle::of_secret(&rand::random::<[u8; 16]>()),
-        bytes if limits::SECRET_BYTES.contains(&bytes) => Handle::of_secret(&join.secret),
+        0 => Handle::new(&group, &rand::random::<[u8; 16]>()),
+        bytes if limits::SECRET_BYTES.contains(&bytes) => Handle::new(&group, &join.secret),
         bytes => return invalid(&format!("the secret has {bytes} bytes; it needs 16 to 64")),
     };
     let is_ranked = join.priority != 0 || join.preempt;

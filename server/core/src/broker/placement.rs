@@ -181,14 +181,14 @@ impl Broker {
         let steps: Vec<_> = self.note_step(key).into_iter().chain(deletes).collect();
         let size = steps.first().map(|step| self.stored_size(step));
         let candidacy = self.candidacies.get_mut(&key).expect("the candidacy exists");
-        candidacy.published = wanted;
+        let is_repair = std::mem::replace(&mut candidacy.published, wanted) == wanted;
         let Some(size) = size else { return };
         if candidacy.note_charge.is_empty() {
             let Some([charge]) = self.owners.charge([size]) else { return self.dismiss(key, no_room()) };
             candidacy.note_charge = charge;
         }
         let owner = candidacy.note_charge.owner();
-        self.write_for(key, owner, Purpose::Publish, steps);
+        self.write_for(key, owner, if is_repair { Purpose::Repair } else { Purpose::Publish }, steps);
     }
 
     /// Deletes by exact name, so a node that another stream has adopted meanwhile is not touched.
@@ -235,6 +235,8 @@ impl Broker {
                 candidacy.place = None;
                 return self.rest(key);
             }
+            // A join with the same secret on another broker may undo it, again and again.
+            (Purpose::Repair, _) => return self.rest(key),
             (Purpose::Adopt(place), _) => candidacy.place = Some(place),
             (Purpose::Append { token_offset }, Some(node)) => {
                 candidacy.place = Some(node.sequence);

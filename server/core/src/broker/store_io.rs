@@ -27,6 +27,8 @@ pub(super) enum Purpose {
     },
     Adopt(Sequence),
     Publish,
+    /// Publishes again what should be in the store already.
+    Repair,
     /// Gets out of an exhausted queue, or restarts it.
     Vacate,
     Remove,

@@ -2,15 +2,16 @@ use std::{cmp::Reverse, fmt, fmt::Write, str::FromStr};
 
 use sha2::{Digest, Sha256};
 
-use super::{Style, VERSION};
+use super::{GroupName, Style, VERSION};
 
 /// A candidacy's public name: a hash of its secret, so that only its client can claim it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Handle([u8; 12]);
 
 impl Handle {
-    pub fn of_secret(secret: &[u8]) -> Self {
-        let digest = Sha256::digest(secret);
+    /// The group is hashed too, so that a secret which is used twice carries no grant or resignation to another group.
+    pub fn new(group: &GroupName, secret: &[u8]) -> Self {
+        let digest = Sha256::new_with_prefix(group.as_str()).chain_update([0]).chain_update(secret).finalize();
         Self(std::array::from_fn(|i| digest[i]))
     }
 }
