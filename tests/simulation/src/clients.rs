@@ -30,6 +30,9 @@ pub enum ClientEvent {
     },
     /// The work of a held term has stopped.
     Release(Key),
+    Pause {
+        until: Nanos,
+    },
     Close,
 }
 
@@ -124,6 +127,9 @@ impl World<'_> {
                 self.with_session(client, |session, now| session.handle_end(now, attempt, cause));
             }
             ClientEvent::Release(key) => self.release(client, key),
+            ClientEvent::Pause { until } => {
+                self.clients[client].paused_until = until.max(self.clients[client].paused_until)
+            }
             ClientEvent::Close => {
                 self.clients[client].is_closing = true;
                 self.clients[client].seats.iter_mut().for_each(|seat| seat.is_wanted = false);

@@ -5,6 +5,7 @@ use tenure_core::api::Input;
 use crate::{
     agenda::{MILLI, Nanos},
     brokers::{BrokerEvent, Life},
+    clients::ClientEvent,
     network::NEVER,
     plan::{LEASE, PROMPT, STORE_SESSION, Scenario, TICK},
     world::{Event, HEALING, Scope, World},
@@ -23,6 +24,8 @@ pub enum ClientFault {
     Pause,
     /// One end of its stream or both are told that it is gone.
     Cut,
+    /// Its stream is cut, and it is paused while it resumes or just after.
+    PauseOnTheMove,
     /// One direction of its stream is held up, or goes silent for good.
     Stall,
     /// What it sends to some brokers, on new streams too, arrives much later.
@@ -61,6 +64,7 @@ impl Fault {
             Client(C::Kill),
             Client(C::Pause),
             Client(C::Cut),
+            Client(C::PauseOnTheMove),
             Client(C::Stall),
             Client(C::Partition),
             Store(S::StallView),
@@ -115,7 +119,12 @@ impl World<'_> {
                 self.kill_client(client);
                 self.start_client();
             }
-            (ClientFault::Pause, _) => self.clients[client].paused_until = until.max(self.clients[client].paused_until),
+            (ClientFault::Pause, _) => self.client_event(client, ClientEvent::Pause { until }),
+            (ClientFault::PauseOnTheMove, Some(stream)) => {
+                self.close_down(stream);
+                let at = self.now + self.dice.span(MILLI, 100 * MILLI);
+                self.agenda.add(at, Event::Client(client, ClientEvent::Pause { until }));
+            }
             (ClientFault::Cut, Some(stream)) => {
                 until = self.now;
                 if !self.dice.one_in(3) {
@@ -139,7 +148,7 @@ impl World<'_> {
                     stream.up_held_until = until.max(stream.up_held_until);
                 }
             }
-            (ClientFault::Cut | ClientFault::Stall, None) => return,
+            (_, None) => return,
         }
         // G5: a client holds nobody up for longer than a lease after it was last heard.
         self.excuse(Scope::Client(client), until + LEASE);

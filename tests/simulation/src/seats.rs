@@ -36,6 +36,8 @@ pub struct Seat {
     pub term: Option<(u64, Nanos)>,
     /// A selector's work is running.
     is_held: bool,
+    /// When its term began, the store still had an earlier node ahead of its own.
+    is_early: bool,
 }
 
 impl World<'_> {
@@ -50,7 +52,14 @@ impl World<'_> {
         let joined = Record::Join { priority: wish.priority, selector: wish.mode == Mode::Term, spread };
         self.record(Some(client), Some(wish.group), joined);
         let key = self.clients[client].session.enter(candidate, wish.mode);
-        self.clients[client].seats.push(Seat { wish, key, is_wanted: true, term: None, is_held: false });
+        self.clients[client].seats.push(Seat {
+            wish,
+            key,
+            is_wanted: true,
+            term: None,
+            is_held: false,
+            is_early: false,
+        });
     }
 
     /// Closes a latch or a selector.
@@ -81,16 +90,20 @@ impl World<'_> {
     pub fn take_notice(&mut self, client: usize, key: Key, notice: Notice) {
         let Some(index) = self.seat_of(client, key) else { return };
         let seat = &mut self.clients[client].seats[index];
-        let (group, is_held) = (seat.wish.group, seat.is_held);
+        let (group, is_held, is_early) = (seat.wish.group, seat.is_held, seat.is_early);
         match notice {
             Notice::Waiting => self.record(Some(client), Some(group), Record::Waiting),
             Notice::Elected { token } => {
                 (seat.term, seat.is_held) = (Some((token, self.now)), seat.wish.mode == Mode::Term);
+                self.clients[client].seats[index].is_early = self.head_token(group) != Some(token);
                 self.record(Some(client), Some(group), Record::Elected { token });
                 self.check_sole_leader(client, group);
             }
             Notice::Stop { .. } => self.wind_down(client, key, group),
             Notice::Lost { token, reason } => {
+                if reason == Reason::Removed && !is_early {
+                    self.fail(Violation::TermDisturbed(format!("c{client} was deposed after a finished handover")));
+                }
                 self.end_term(client, index);
                 self.count(ending(reason));
                 let reason = reason.as_str_name().trim_start_matches("REASON_").to_lowercase();

@@ -1,7 +1,10 @@
 //! Curator's latches in shared groups. Each leads from the instant at which its node is the lowest.
 
 use tenure_checker::Violation;
-use tenure_core::store::{Event as Report, Shelf, Step};
+use tenure_core::{
+    names::{Node, Who},
+    store::{Shelf, Step},
+};
 
 use super::StoreEvent;
 use crate::{
@@ -10,7 +13,6 @@ use crate::{
     world::{Event, Scope, World},
 };
 
-const PREFIX: &str = "_c_";
 /// Beyond the owners of all brokers.
 const FIRST_OWNER: u64 = 1 << 32;
 
@@ -20,7 +22,7 @@ impl World<'_> {
             return;
         }
         let owner = FIRST_OWNER + self.ensemble.tree.zxid();
-        let path = Shelf::Queue.of(&self.plan.groups[group].name).child(format!("{PREFIX}{owner}-latch-"));
+        let path = Shelf::Queue.of(&self.plan.groups[group].name).child(format!("_c_{owner}-latch-"));
         self.commit(owner, vec![Step::Append { path, data: "curator".into(), token_offset: 0 }]);
         let until = self.now + self.dice.span(MILLI, 2 * LEASE);
         self.agenda.add(until, Event::Store(StoreEvent::LeaveForeign { owner }));
@@ -32,9 +34,7 @@ impl World<'_> {
     pub fn check_foreign_leader(&mut self, group: usize) {
         let name = &self.plan.groups[group].name;
         let Some((leader, _)) = name.is_shared().then(|| self.leaders(group).next()).flatten() else { return };
-        let Report::Listing { names, .. } = self.ensemble.tree.listing(&Shelf::Queue.of(name)) else { return };
-        let lowest = names.iter().min_by_key(|node| node.rsplit_once("latch-").map(|(_, sequence)| sequence));
-        if let Some(foreign) = lowest.filter(|node| node.starts_with(PREFIX)) {
+        if let Some((Node { who: Who::Foreign(foreign), .. }, _)) = self.head(group) {
             self.fail(Violation::TwoLeaders(format!("in {name}, c{leader} led beside {foreign}")));
         }
     }

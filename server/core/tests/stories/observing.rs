@@ -1,0 +1,40 @@
+use tenure_core::{
+    api::{Command, Query},
+    store::{Event, Shelf},
+};
+
+use crate::script::*;
+
+#[test]
+fn g7_an_observer_gets_the_present_state_and_then_each_change() {
+    let (mut stage, a, b) = a_leads_and_b_waits_on(0);
+    stage.observe(1);
+    stage.send(a, Command::Publish { number: 1, value: "here".into() });
+    stage.leave(a);
+    stage.leave(b);
+    assert_eq!(stage.answers(), "led by a, led by a here, led by b, Vacant");
+}
+
+#[test]
+fn g7_a_change_during_a_lost_view_is_delivered_after_unknown() {
+    let (mut stage, a, b) = a_leads_and_b_waits_on(1);
+    stage.observe(1);
+    stage.report(1, Event::ViewLost);
+    stage.leave(a);
+    assert_eq!([stage.answers(), stage.heard(b)], ["led by a, Unknown", ""]);
+    stage.report(1, stage.tree.listing(&Shelf::Queue.of(&group("g"))));
+    stage.report(1, Event::ViewLive);
+    assert_eq!([stage.answers(), stage.heard(b)], ["led by b", "elected 2"]);
+}
+
+#[test]
+fn g2_a_token_check_waits_for_a_grant_that_is_ahead_of_the_store() {
+    let (mut stage, a, _) = a_leads_and_b_waits_on(0);
+    stage.brokers[0].holds_writes = true;
+    stage.leave(a);
+    stage.ask(1, Query::CheckToken(group("g"), 2));
+    assert_eq!(stage.answers(), "");
+    stage.release(0);
+    stage.ask(1, Query::CheckToken(group("g"), 1));
+    assert_eq!(stage.answers(), "TokenIsCurrent(true), TokenIsCurrent(false)");
+}
