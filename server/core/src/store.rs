@@ -79,6 +79,13 @@ pub struct Write {
     pub steps: Vec<Step>,
 }
 
+impl Write {
+    /// Whether it keeps a place that is held already, which a client's deadline is waiting for.
+    pub fn is_urgent(&self) -> bool {
+        self.steps.iter().any(|step| matches!(step, Step::Create { path, .. } if path.dir.shelf == Shelf::Queue))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Op {
     Write(Write),

@@ -23,7 +23,7 @@ use crate::{
     telemetry::{StoreTimer, Telemetry},
 };
 
-/// How many inputs are taken before decisions go out, so that bulk work delays no renewal for long.
+/// How many messages, and how many events, are taken before decisions go out, so that bulk work delays no renewal for long.
 const BATCH: usize = 2000;
 /// How many changes an observer may fall behind before it skips ahead.
 const OBSERVER_BACKLOG: usize = 16;
@@ -86,14 +86,17 @@ impl Task {
                 }
             };
             // Messages go first: after a pause, a renewal that is waiting here still saves its session.
-            while taken < BATCH {
-                taken += match self.inbox.try_recv() {
-                    Ok(message) => self.take_message(message),
-                    Err(_) => match self.events.try_recv() {
-                        Ok(events) => self.take_events(events?),
-                        Err(_) => break,
-                    },
-                };
+            while taken < BATCH
+                && let Ok(message) = self.inbox.try_recv()
+            {
+                taken += self.take_message(message);
+            }
+            // The store has a batch of its own, so that a flood of messages holds back no proof and no resume.
+            let enough = taken + BATCH;
+            while taken < enough
+                && let Ok(events) = self.events.try_recv()
+            {
+                taken += self.take_events(events?);
             }
             self.settle()?;
             if let Some(wake) = self.broker.next_wake().filter(|wake| armed_for.is_none_or(|armed| *wake < armed)) {

@@ -8,7 +8,7 @@ use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 use super::{Counter, Quotas, Resource};
 
 /// How many commands of one address may wait for the engine, in each of its two lanes.
-const COMMANDS: usize = 4 * limits::ENTRIES_PER_MESSAGE;
+const COMMANDS: usize = 2 * limits::ENTRIES_PER_MESSAGE;
 /// Larger messages have a lane of their own, so that they hold up no renewal from the same address.
 const FEW_COMMANDS: usize = 16;
 /// How many lookups of one address the engine has at once. Each may copy a whole queue.

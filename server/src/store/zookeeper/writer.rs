@@ -33,13 +33,14 @@ pub struct Writer<'a> {
 /// An owner's writes, which outlast its connections.
 pub struct Backlog {
     inbox: mpsc::UnboundedReceiver<Write>,
-    queue: VecDeque<Write>,
+    /// The urgent writes, then the others: a flood of joins must not make a leader late for its resume.
+    queues: [VecDeque<Write>; 2],
     in_flight: Vec<OpId>,
 }
 
 impl Backlog {
     pub fn new(inbox: mpsc::UnboundedReceiver<Write>) -> Self {
-        Self { inbox, queue: VecDeque::new(), in_flight: Vec::new() }
+        Self { inbox, queues: Default::default(), in_flight: Vec::new() }
     }
 
     /// The writes of the last round, answered or not.
@@ -48,13 +49,21 @@ impl Backlog {
     }
 
     async fn next_round(&mut self) -> Vec<Vec<Write>> {
-        let Self { inbox, queue, in_flight } = self;
-        if queue.is_empty() {
-            queue.push_back(inbox.recv().await.expect("the route lasts as long as the owner"));
+        let Self { inbox, queues, in_flight } = self;
+        let is_idle = queues.iter().all(VecDeque::is_empty);
+        let first =
+            if is_idle { Some(inbox.recv().await.expect("the route lasts as long as the owner")) } else { None };
+        for write in first.into_iter().chain(std::iter::from_fn(|| inbox.try_recv().ok())) {
+            queues[usize::from(!write.is_urgent())].push_back(write);
         }
-        queue.extend(std::iter::from_fn(|| inbox.try_recv().ok()).take(WRITES_PER_ROUND.saturating_sub(queue.len())));
-        let multis = std::iter::from_fn(|| Some(next_multi(queue)).filter(|multi| !multi.is_empty()));
-        let multis: Vec<_> = multis.take(REQUESTS_PER_ROUND).collect();
+        let (mut multis, mut room) = (Vec::new(), WRITES_PER_ROUND);
+        for queue in queues {
+            while !queue.is_empty() && room > 0 && multis.len() < REQUESTS_PER_ROUND {
+                let multi = next_multi(queue, room);
+                room -= multi.len();
+                multis.push(multi);
+            }
+        }
         *in_flight = multis.iter().flatten().map(|write| write.id).collect();
         multis
     }
@@ -75,11 +84,11 @@ fn appended_dir(write: &Write) -> Option<&Dir> {
 }
 
 /// Takes the next multi off the queue. It has one zxid, so it cannot hold two joins of one group.
-fn next_multi(queue: &mut VecDeque<Write>) -> Vec<Write> {
+fn next_multi(queue: &mut VecDeque<Write>, room: usize) -> Vec<Write> {
     let mut joined = HashSet::new();
     let fitting = queue
         .iter()
-        .take(WRITES_PER_MULTI)
+        .take(WRITES_PER_MULTI.min(room))
         .take_while(|write| appended_dir(write).is_none_or(|dir| joined.insert(dir)));
     let count = fitting.count();
     queue.drain(..count).collect()
