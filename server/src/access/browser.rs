@@ -40,15 +40,15 @@ pub fn check_call(request: &Parts) -> Result<(), Denial> {
 }
 
 pub fn check_page(request: &Parts, entrance: Entrance, allowed_hosts: &[String]) -> Result<(), Denial> {
-    let host = request.uri.authority().cloned().or_else(|| header(request, HOST.as_str())?.try_into().ok());
+    let host = request.uri.authority().map(|host| host.as_str().as_bytes()).or(header(request, HOST.as_str()));
     // A name that its owner has pointed at 127.0.0.1 makes the broker that page's own origin. TLS rules this out.
-    if entrance == Entrance::Loopback && host.as_ref().is_some_and(|host| !is_ours(host, allowed_hosts)) {
+    if entrance == Entrance::Loopback && host.is_some_and(|host| !is_ours(host, allowed_hosts)) {
         return Err(Denial::forbidden("this host name is not the broker's; use localhost, or give --allow-host"));
     }
     // Browsers leave out Sec-Fetch-Site on plain HTTP beyond loopback, and send Origin where a page could read.
     let is_foreign = match (header(request, "sec-fetch-site"), header(request, ORIGIN.as_str())) {
         (Some(site), _) => !matches!(site, b"same-origin" | b"none"),
-        (None, Some(origin)) => !host.is_some_and(|host| origin.ends_with(format!("://{host}").as_bytes())),
+        (None, Some(origin)) => !host.is_some_and(|host| origin.ends_with(&[b"://", host].concat())),
         (None, None) => false,
     };
     let follows_link = request.uri.path() == "/"
@@ -60,7 +60,8 @@ pub fn check_page(request: &Parts, entrance: Entrance, allowed_hosts: &[String])
     Ok(())
 }
 
-fn is_ours(host: &Authority, allowed_hosts: &[String]) -> bool {
+fn is_ours(host: &[u8], allowed_hosts: &[String]) -> bool {
+    let Ok(host) = Authority::try_from(host) else { return false };
     host.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok()
         || host_name(host.host()).is_ok_and(|name| name == "localhost" || allowed_hosts.contains(&name))
 }

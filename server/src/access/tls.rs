@@ -108,7 +108,8 @@ fn chain(text: &str) -> anyhow::Result<Vec<CertificateDer<'static>>> {
     let leaf = EndEntityCert::try_from(&chain[0]).context("its first certificate is not valid X.509 version 3")?;
     // With no roots this always fails, but the dates are checked first.
     let verified = leaf.verify_for_usage(&[], &[], &[], UnixTime::now(), KeyUsage::server_auth(), None, None);
-    ensure!(!matches!(verified, Err(webpki::Error::CertExpired { .. })), "its first certificate has expired");
+    let has_expired = matches!(verified, Err(webpki::Error::CertExpired { .. } | webpki::Error::InvalidCertValidity));
+    ensure!(!has_expired, "its first certificate has expired");
     Ok(chain)
 }
 

@@ -13,7 +13,7 @@ const OWN_FILES: u64 = 128;
 #[command(next_help_heading = "Limits")]
 pub struct LimitOptions {
     /// The most connections. One client address may take three quarters of this limit and of the next two
-    #[arg(long, env = "TENURE_MAX_CONNECTIONS", default_value = "20000", value_name = "N")]
+    #[arg(long, env = "TENURE_MAX_CONNECTIONS", default_value = "16000", value_name = "N")]
     max_connections: NonZeroU32,
 
     /// The most calls and streams under way, besides one on each connection

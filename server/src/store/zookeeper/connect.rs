@@ -143,15 +143,17 @@ pub(super) async fn pause() {
 /// Logs what the broker waits for: at once when the cause is new, and otherwise now and then.
 #[derive(Default)]
 pub(super) struct Complaints {
-    last: Option<(String, tokio::time::Instant)>,
+    /// Causes may alternate: a refusal often looks like a lost connection.
+    recent: Vec<(String, tokio::time::Instant)>,
 }
 
 impl Complaints {
     pub fn add(&mut self, ensemble: &Ensemble, error: &anyhow::Error) {
         let cause = explain(error);
-        if self.last.as_ref().is_none_or(|(last, at)| *last != cause || at.elapsed() > Duration::from_secs(30)) {
+        self.recent.retain(|(_, at)| at.elapsed() < Duration::from_secs(30));
+        if self.recent.iter().all(|(recent, _)| *recent != cause) {
             tracing::warn!(cause, "waiting for ZooKeeper at {ensemble}");
-            self.last = Some((cause, tokio::time::Instant::now()));
+            self.recent.push((cause, tokio::time::Instant::now()));
         }
     }
 }

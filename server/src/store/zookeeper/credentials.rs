@@ -199,7 +199,10 @@ fn described(error: anyhow::Error) -> Error {
 /// Puts an error in the operator's terms, with what to do if credentials are its cause.
 pub fn explain(error: &anyhow::Error) -> String {
     let advice = match error.downcast_ref() {
-        Some(Error::AuthFailed) => "; ZooKeeper refuses this broker's credentials, or requires some that it lacks",
+        Some(Error::AuthFailed) => {
+            "; ZooKeeper refuses this broker's credentials, or requires some that it lacks (for SASL, the servers need \
+ zookeeper.fips-mode=false)"
+        }
         Some(Error::NoAuth) => {
             "; the node belongs to another identity, so this broker's ZooKeeper credentials are wrong or missing"
         }
