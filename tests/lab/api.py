@@ -19,12 +19,14 @@ from lab.waiting import PATIENCE, Feed, now, until
 
 Metadata = tuple[tuple[str, str], ...]
 
-_CHANNEL_OPTIONS: Sequence[tuple[str, int]] = [
+_CHANNEL_OPTIONS: Sequence[tuple[str, int | str]] = [
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.enable_http_proxy", 0),
     ("grpc.initial_reconnect_backoff_ms", 100),
     ("grpc.max_reconnect_backoff_ms", 100),
     ("grpc.max_receive_message_length", -1),
+    # On a Unix socket the default is the escaped path, which is not a valid authority.
+    ("grpc.default_authority", "localhost"),
 ]
 
 

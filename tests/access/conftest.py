@@ -1,0 +1,26 @@
+import contextlib
+import resource
+
+import pytest
+
+from lab.certificates import Authority
+
+
+@pytest.fixture
+def authority(lab):
+    return Authority(lab)
+
+
+@pytest.fixture
+def policy(lab):
+    """Where a test's policy goes."""
+    return lab.folder() / "policy.toml"
+
+
+@pytest.fixture
+def keep():
+    """Keeps any number of sockets open until the test ends."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    with contextlib.ExitStack() as sockets:
+        yield sockets.enter_context
