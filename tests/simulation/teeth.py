@@ -85,6 +85,12 @@ MUTATIONS = [
         let candidacy = self.candidacy_mut(key);
         candidacy.token""",
     ),
+    Mutation(
+        "Stepping aside keeps the order of joining",
+        f"{CORE}/placement.rs",
+        "candidacy.seat.is_none().then_some(old.rank().1)",
+        "None",
+    ),
     Mutation("A restart waits out earlier promises", f"{CORE}/sessions.rs", "self.ops.push(Op::Cover(lease));", ""),
 ]
 

@@ -10,6 +10,7 @@ pub(crate) struct Fault {
     pub until: Nanos,
     pub kind: Option<FaultKind>,
     pub who: Option<String>,
+    pub is_of_group: bool,
 }
 
 impl Fault {

@@ -86,7 +86,10 @@ impl History {
         match event {
             Event::Start { prompt, stale } => self.limits = Some((prompt, stale)),
             Event::End { leftovers } => self.end = Some((at, leftovers)),
-            Event::Fault { until, kind } => self.faults.add(group, Fault { from: at, until, kind, who }),
+            Event::Fault { until, kind } => {
+                let is_of_group = group.is_some();
+                self.faults.add(group, Fault { from: at, until, kind, who, is_of_group });
+            }
             Event::Exit => _ = self.exits.insert(holder(who)?, at),
             event => {
                 let name = group.ok_or("missing field `group`")?;

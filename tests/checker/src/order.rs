@@ -39,6 +39,8 @@ pub(crate) fn told_in_order(group: &Group) -> Result<(), Violation> {
 
 struct Candidate<'a> {
     priority: i32,
+    /// It cannot have lost its place and taken another without a record.
+    is_single: bool,
     /// It entered the queue no sooner than this.
     joined_after: Nanos,
     /// It had its place by then.
@@ -53,7 +55,9 @@ pub(crate) fn fair_queue(group: &Group, faults: &[&Fault], run: &Run) -> Result<
     let conclude = |who: &str, candidate: &Candidate, now: Nanos, token: Option<u64>| {
         let (Some(placed), Some((rival, rival_token))) = (candidate.placed, candidate.passed_by) else { return Ok(()) };
         let passed = token.map_or(now > rival.at + run.prompt, |token| token > rival_token);
-        if !passed || faults.iter().any(|fault| fault.endangers(who) && fault.overlaps(placed, now)) {
+        let has_kept_its_place = candidate.is_single && token.is_some();
+        let excuses = |fault: &Fault| fault.endangers(who) && (fault.is_of_group || !has_kept_its_place);
+        if !passed || faults.iter().any(|fault| excuses(fault) && fault.overlaps(placed, now)) {
             return Ok(());
         }
         Err(Violation::Overtaken(format!(
@@ -66,8 +70,8 @@ pub(crate) fn fair_queue(group: &Group, faults: &[&Fault], run: &Run) -> Result<
     for entry in &group.entries {
         let (who, at) = (entry.who.as_str(), entry.at);
         match (&entry.event, queue.get_mut(who)) {
-            (&Event::Join { priority, spread: false, .. }, _) => {
-                queue.insert(who, Candidate { priority, joined_after: at, placed: None, passed_by: None });
+            (&Event::Join { priority, spread: false, single: is_single, .. }, _) => {
+                queue.insert(who, Candidate { priority, is_single, joined_after: at, placed: None, passed_by: None });
             }
             (Event::Waiting, Some(candidate)) => {
                 conclude(who, candidate, at, None)?;

@@ -28,6 +28,8 @@ pub enum Event {
         selector: bool,
         #[serde(default)]
         spread: bool,
+        #[serde(default)]
+        single: bool,
     },
     Waiting,
     Elected {

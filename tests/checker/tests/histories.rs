@@ -83,6 +83,7 @@ fn g4_a_waiter_is_overtaken() {
             &story("6 c join", "10 c exit; 11 b elected token=8"),
             &story("6 c join", "6 - fault until=20 kind=broker"),
             &story("6 c join", "6 c fault until=20; 30 b waiting"),
+            &story("4 b join single=true; 6 c join", "6 b fault until=20 group=null; 10 c exit; 11 b elected token=8"),
         ],
     );
     expect(
@@ -91,6 +92,7 @@ fn g4_a_waiter_is_overtaken() {
             &story("4 c join", "100 b left"),
             &story("6 c join priority=1", "100 b left"),
             &story("6 c join", "6 b fault until=20"),
+            &story("6 c join", "6 b fault until=20 group=null; 10 c exit; 11 b elected token=8"),
             &story("6 c join", "11 b elected token=6; 12 b lost token=6 reason=resigned"),
         ],
     );

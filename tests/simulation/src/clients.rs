@@ -148,6 +148,7 @@ impl World<'_> {
                 self.carry_out(client, output);
             } else if let Some(stream) = stream.filter(|_| session.has_request()) {
                 if let Some(request) = session.poll_request(now, self.streams[stream].attempt) {
+                    request.join.iter().for_each(|join| self.record_candidacy(client, join));
                     self.send_up(stream, BrokerEvent::Request { stream, request });
                 }
             } else {

@@ -45,12 +45,10 @@ impl World<'_> {
         let group = &self.plan.groups[wish.group];
         let mut candidate =
             Candidate::new(group.name.as_str()).priority(wish.priority).preempt(wish.preempt).value(&*wish.value);
-        let spread = matches!(group.kind, Kind::Shard | Kind::Roster);
-        if spread {
+        if self.is_spread(wish.group) {
             candidate = candidate.spread(Arc::new(proto::Spread { set: SET.into(), shards: self.plan.shards }));
         }
-        let joined = Record::Join { priority: wish.priority, selector: wish.mode == Mode::Term, spread };
-        self.record(Some(client), Some(wish.group), joined);
+        self.record_join(client, &wish);
         let key = self.clients[client].session.enter(candidate, wish.mode);
         self.clients[client].seats.push(Seat {
             wish,
@@ -60,6 +58,19 @@ impl World<'_> {
             is_held: false,
             is_early: false,
         });
+    }
+
+    fn record_join(&mut self, client: usize, &Wish { group, mode, priority, .. }: &Wish) {
+        let joined =
+            Record::Join { priority, selector: mode == Mode::Term, spread: self.is_spread(group), single: true };
+        self.record(Some(client), Some(group), joined);
+    }
+
+    /// Records each candidacy of a seat as it is sent, so that G4 can be judged in the midst of faults too.
+    pub fn record_candidacy(&mut self, client: usize, join: &proto::Join) {
+        let is_its_seat = |seat: &&Seat| self.plan.groups[seat.wish.group].name.as_str() == join.group;
+        let wish = self.clients[client].seats.iter().find(is_its_seat).expect("a join has a seat").wish.clone();
+        self.record_join(client, &wish);
     }
 
     /// Closes a latch or a selector.
@@ -98,6 +109,9 @@ impl World<'_> {
                 self.clients[client].seats[index].is_early = self.head_token(group) != Some(token);
                 self.record(Some(client), Some(group), Record::Elected { token });
                 self.check_sole_leader(client, group);
+                if self.was_transferred_to(client, group) {
+                    self.excuse(Scope::Group(group), self.now);
+                }
             }
             Notice::Stop { .. } => self.wind_down(client, key, group),
             Notice::Lost { token, reason } => {

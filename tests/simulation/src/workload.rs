@@ -128,7 +128,7 @@ impl World<'_> {
         Some(())
     }
 
-    fn is_spread(&self, group: usize) -> bool {
+    pub fn is_spread(&self, group: usize) -> bool {
         matches!(self.plan.groups[group].kind, Kind::Shard | Kind::Roster)
     }
 

@@ -1,7 +1,7 @@
 use tenure_core::{
     api::Join,
     names::Sequence,
-    store::{Shelf, Step},
+    store::{Event, Outcome, Shelf, Step},
 };
 
 use crate::{script::*, stage::*};
@@ -112,4 +112,23 @@ fn g1_a_shared_group_waits_behind_curator_and_is_refused_beside_another_style() 
     stage.commit(foreign("2__lock__"));
     stage.settle();
     assert_eq!(stage.heard(a), "refused FailedPrecondition");
+}
+
+#[test]
+fn g1_a_leader_is_refused_when_an_acl_hides_its_rivals() {
+    let mut stage = Stage::new(1);
+    let a = stage.join(0, candidate_in("/shared/g", "a"));
+    stage.report(0, Event::Unreadable(group("/shared/g")));
+    assert_eq!(stage.heard(a), "elected 1, refused PermissionDenied");
+}
+
+#[test]
+fn g8_a_join_that_the_store_forbids_is_refused_and_forgotten() {
+    let mut stage = Stage::new(1);
+    stage.brokers[0].holds_writes = true;
+    let a = stage.join(0, candidate("a"));
+    let id = stage.brokers[0].writes.pop_front().unwrap().id;
+    stage.report(0, Event::Written { id, outcome: Outcome::Denied("no".into()) });
+    assert_eq!(stage.heard(a), "refused PermissionDenied");
+    stage.assert_empty();
 }

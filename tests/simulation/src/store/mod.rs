@@ -1,5 +1,6 @@
 //! A store that keeps the promises of `tenure_core::store`, and no others.
 
+mod facts;
 mod foreign;
 mod sessions;
 mod view;
@@ -7,7 +8,7 @@ mod view;
 use std::collections::BTreeSet;
 
 use tenure_core::{
-    names::{GroupName, Node, Origin, Sequence},
+    names::{GroupName, Sequence},
     store::{Dir, Event as Report, Op, OpId, Outcome, Path, Reading, Shelf, Step, Write},
     tree::Tree,
 };
@@ -179,23 +180,6 @@ impl World<'_> {
         if count > 0 {
             self.announce(start);
             (0..self.plan.groups.len()).for_each(|group| self.check_foreign_leader(group));
-        }
-    }
-
-    /// The node that leads a group, in the store's present state.
-    fn head(&self, group: usize) -> Option<(Node, Path)> {
-        let dir = Shelf::Queue.of(&self.plan.groups[group].name);
-        let Report::Listing { names, .. } = self.ensemble.tree.listing(&dir) else { unreachable!("it is a listing") };
-        let nodes = names.into_iter().filter_map(|name| Some((Node::parse_own(&name)?, dir.clone().child(name))));
-        nodes.min_by_key(|(node, _)| node.sequence)
-    }
-
-    pub fn head_token(&self, group: usize) -> Option<u64> {
-        let (node, path) = self.head(group)?;
-        match (node.claim()?.origin, self.ensemble.tree.read(&path)) {
-            (Origin::Adopted { token }, _) => Some(token),
-            (Origin::Created { offset }, Reading::Found { czxid, .. }) => Some(czxid + offset),
-            _ => None,
         }
     }
 

@@ -1,0 +1,46 @@
+//! What the checks need to know of the store's true state.
+
+use tenure_core::{
+    names::{Ask, Node, Note, Origin, Request},
+    store::{Event as Report, Path, Reading, Shelf},
+};
+
+use super::Change;
+use crate::world::World;
+
+impl World<'_> {
+    /// The node that leads a group, in the store's present state.
+    pub(super) fn head(&self, group: usize) -> Option<(Node, Path)> {
+        let dir = Shelf::Queue.of(&self.plan.groups[group].name);
+        let Report::Listing { names, .. } = self.ensemble.tree.listing(&dir) else { unreachable!("it is a listing") };
+        let nodes = names.into_iter().filter_map(|name| Some((Node::parse_own(&name)?, dir.clone().child(name))));
+        nodes.min_by_key(|(node, _)| node.sequence)
+    }
+
+    pub fn head_token(&self, group: usize) -> Option<u64> {
+        let (node, path) = self.head(group)?;
+        match (node.claim()?.origin, self.ensemble.tree.read(&path)) {
+            (Origin::Adopted { token }, _) => Some(token),
+            (Origin::Created { offset }, Reading::Found { czxid, .. }) => Some(czxid + offset),
+            _ => None,
+        }
+    }
+
+    /// Whether a transfer has ever named a candidacy of the client, which may then lead out of turn.
+    pub fn was_transferred_to(&self, client: usize, group: usize) -> bool {
+        let (name, id) = (&self.plan.groups[group].name, &self.clients[client].name);
+        let changes = || self.ensemble.log.iter().filter(|change| change.path.dir.group == *name);
+        let is_clients = |handle| {
+            let has_id = |change: &&Change| matches!(&change.reading, Reading::Found { data, .. } if data == id);
+            changes()
+                .filter(has_id)
+                .filter_map(|change| Node::parse_own(&change.path.name))
+                .any(|node| node.is_of(handle))
+        };
+        let mut notes = changes().filter(|change| change.path.dir.shelf == Shelf::Notes);
+        notes.any(|change| match Note::parse(&change.path.name) {
+            Some(Note::Request(Request { ask: Ask::Lead, handle, .. })) => is_clients(handle),
+            _ => false,
+        })
+    }
+}
