@@ -243,7 +243,10 @@ byId("groups").addEventListener("click", ({ target }) => {
   if (!name || getSelection()?.toString()) return;
   openGroup = name === openGroup ? null : name;
   // Set here too, so that the refresh finds the button unchanged and it keeps the focus.
-  target.closest("tr")?.querySelector("button")?.setAttribute("aria-expanded", String(openGroup !== null));
+  target
+    .closest("tr")
+    ?.querySelector("button")
+    ?.setAttribute("aria-expanded", String(openGroup !== null));
   refresh();
 });
 // A hidden tab's timers are slowed down, so what it shows on return may be old.
