@@ -30,6 +30,18 @@ def test_a_full_broker_refuses_one_more(lab):
     assert_exhausted(lab.session(broker, "late").join("g"), 12)
 
 
+def test_latches_on_a_full_broker_can_join_again(lab, store):
+    """G5"""
+    broker = lab.broker(store, "--max-candidacies=60")
+    client = lab.driver("rust", broker, "client", 1000)
+    client.send("many", "g", 60)
+    client.expect_many(60, "elected")
+    broker.freeze()
+    client.expect_many(60, "lost")
+    broker.thaw()
+    client.expect_many(60, "elected")
+
+
 def test_a_full_group_refuses_one_more(lab):
     broker = lab.broker()
     crowd = lab.session(broker, "crowd", 30_000)

@@ -13,6 +13,14 @@ pub struct Queue {
     nodes: VecDeque<Node>,
     /// Empty while every node's rank follows from its place, which is the usual case.
     ranks: BTreeSet<(Rank, Sequence)>,
+    /// Empty until the queue is too long to search.
+    places: BTreeSet<(Handle, Sequence)>,
+}
+
+const LONGEST_SEARCH: usize = 32;
+
+fn place(node: &Node) -> Option<(Handle, Sequence)> {
+    node.claim().map(|claim| (claim.handle, node.sequence))
 }
 
 fn order(node: &Node) -> (Sequence, Reverse<u32>) {
@@ -37,6 +45,11 @@ impl Queue {
         } else if !self.ranks.is_empty() {
             self.ranks.insert((node.rank(), node.sequence));
         }
+        if !self.places.is_empty() {
+            self.places.extend(place(&node));
+        } else if self.nodes.len() >= LONGEST_SEARCH && node.claim().is_some() {
+            self.places = self.nodes.iter().chain([&node]).filter_map(place).collect();
+        }
         // Most queues are short and there may be very many, so they start without spare room.
         if self.nodes.len() < 4 {
             self.nodes.reserve_exact(1);
@@ -50,6 +63,9 @@ impl Queue {
         self.nodes.remove(self.start_of(node.sequence) + offset);
         if !self.at(node.sequence).any(|twin| twin.rank() == node.rank()) {
             self.ranks.remove(&(node.rank(), node.sequence));
+        }
+        if let Some(gone) = place(node).filter(|(handle, at)| !self.at(*at).any(|twin| twin.is_of(*handle))) {
+            self.places.remove(&gone);
         }
     }
 
@@ -73,9 +89,12 @@ impl Queue {
         self.nodes.range(self.start_of(sequence)..).take_while(move |node| node.sequence == sequence)
     }
 
-    /// A candidacy's newest node. This searches the whole queue.
+    /// A candidacy's newest node.
     pub fn latest_of(&self, handle: Handle) -> Option<&Node> {
-        let nodes = self.nodes.iter().filter(|node| node.is_of(handle));
+        let indexed =
+            self.places.range((handle, Sequence(0))..=(handle, Sequence(u32::MAX))).flat_map(|(_, at)| self.at(*at));
+        let searched = self.places.is_empty().then(|| self.all()).into_iter().flatten();
+        let nodes = indexed.chain(searched).filter(|node| node.is_of(handle));
         nodes.max_by_key(|node| (node.claim().map(|claim| claim.attempt), node.sequence))
     }
 

@@ -85,7 +85,6 @@ impl Task {
                     0
                 }
             };
-            // Messages go first: after a pause, a renewal that is waiting here still saves its session.
             while taken < BATCH
                 && let Ok(message) = self.inbox.try_recv()
             {

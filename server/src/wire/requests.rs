@@ -70,6 +70,7 @@ fn valid_join(join: proto::Join) -> Result<Join, Refusal> {
         return invalid("priorities and spreading are refused in a shared group: Curator and kazoo know neither");
     }
     let spread = match join.spread {
+        Some(spread) if spread.set.is_empty() => return invalid("the spread's set has no name"),
         Some(_) if is_ranked => return invalid("a member of a spread set cannot have a priority"),
         Some(proto::Spread { set, shards: shards @ 1..=limits::SHARDS }) => {
             Some(Spread { set: GroupName::new(&set)?, shards })

@@ -91,6 +91,8 @@ pub(super) struct Candidacy {
     pub unsure: bool,
     /// A node of an earlier attempt may exist.
     pub inherits: bool,
+    /// The store has confirmed the delete of its nodes.
+    pub is_deleted: bool,
     pub node_charge: Charge,
     pub note_charge: Charge,
 }

@@ -28,6 +28,8 @@ pub(super) struct Group {
     /// It lists the members of a spread set.
     pub is_roster: bool,
     pub is_leaderless: bool,
+    /// The queue of this shared group has been listed in the present view.
+    pub is_listed: bool,
     /// Why no Tenure candidate may lead this shared group.
     pub conflict: Option<Box<Refusal>>,
     pub watch: Option<Box<Watch>>,
@@ -94,7 +96,7 @@ impl Broker {
         group.users -= 1;
         if group.users == 0 && name.is_shared() {
             group.queue = Queue::default();
-            group.conflict = None;
+            (group.conflict, group.is_listed) = (None, false);
             self.ops.push(Op::Unfollow(name.clone()));
         }
         self.touch(name);

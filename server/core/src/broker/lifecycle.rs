@@ -11,6 +11,9 @@ use crate::{
     limits,
 };
 
+/// How far past a limit those may go who were within it: an old stream's copy, its end, and the rejoin.
+const HEADROOM: usize = 3;
+
 impl Broker {
     pub(super) fn tell(&mut self, key: Key, news: News) {
         if let News::Refused(refusal) = &news {
@@ -29,6 +32,7 @@ impl Broker {
         let seat = join.spread.map(|spread| self.enrol(key, &group, spread));
         let session = self.session_mut(key.session);
         session.candidacies += 1;
+        session.ended = session.ended.saturating_sub(standing.is_none().into());
         // A resume must see the latest state, and a shared group has no mirror until it has been listed.
         let must_sync = standing.is_some() || group.is_shared();
         let candidacy = Candidacy {
@@ -47,6 +51,7 @@ impl Broker {
             place: None,
             token: None,
             unsure: false,
+            is_deleted: false,
             inherits: standing.is_some(),
             node_charge: Charge::default(),
             note_charge: Charge::default(),
@@ -69,21 +74,20 @@ impl Broker {
         if self.claims.contains_key(&(join.handle, session.attempt)) {
             return Err(Code::AlreadyExists.because("this secret is in use with the same attempt number"));
         }
-        let full = |what, limit| Err(Code::ResourceExhausted.because(format!("{what} may hold {limit} candidacies")));
-        if session.candidacies >= limits::CANDIDACIES_PER_SESSION {
-            return full("a session", limits::CANDIDACIES_PER_SESSION);
+        // Refusing a resume or a rejoin would end a latch for good, and for a moment either counts twice.
+        let headroom = if standing.is_some() || session.ended > 0 { HEADROOM } else { 1 };
+        let in_group = self.groups.get(&join.group).map_or(0, |group| group.queue.len().max(group.joined as usize));
+        let counts = [
+            ("a session", session.candidacies, limits::CANDIDACIES_PER_SESSION),
+            ("this broker", self.candidacies.len(), self.settings.max_candidacies),
+            ("a group", in_group, limits::CANDIDACIES_PER_GROUP),
+        ];
+        match counts.into_iter().find(|(_, count, limit)| *count >= limit.saturating_mul(headroom)) {
+            Some((what, _, limit)) => {
+                Err(Code::ResourceExhausted.because(format!("{what} may hold {limit} candidacies")))
+            }
+            None => Ok(()),
         }
-        // Resumes get headroom: refusing one ends a term, and on one broker a move counts twice for a moment.
-        if self.candidacies.len()
-            >= self.settings.max_candidacies.saturating_mul(if standing.is_some() { 2 } else { 1 })
-        {
-            return full("this broker", self.settings.max_candidacies);
-        }
-        let joined = self.groups.get(&join.group).map_or(0, |group| group.queue.len().max(group.joined as usize));
-        if standing.is_none() && joined >= limits::CANDIDACIES_PER_GROUP {
-            return full("a group", limits::CANDIDACIES_PER_GROUP);
-        }
-        Ok(())
     }
 
     /// The one place where a phase changes, so that all that depends on phases follows.
@@ -97,6 +101,9 @@ impl Broker {
         if matches!(was, Phase::Resuming { .. }) {
             self.session_mut(key.session).resuming -= 1;
             self.renewing.insert(key.session);
+        }
+        if phase.is_over() && !was.is_over() {
+            self.session_mut(key.session).ended += 1;
         }
         if (was == Phase::Leading) != (phase == Phase::Leading) {
             self.count_seat(key, phase == Phase::Leading);

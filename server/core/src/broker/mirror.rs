@@ -18,7 +18,7 @@ impl Broker {
         for group in self.groups.values_mut() {
             group.queue = Queue::default();
             group.notes.clear();
-            group.exhausted = false;
+            (group.exhausted, group.is_listed) = (false, false);
         }
         self.close_all("this broker has lost sight of its store", |session| session.resuming > 0);
         self.blind_observers();
@@ -65,9 +65,7 @@ impl Broker {
             }),
         };
         self.dirty.insert(name);
-        if let Some(handle) = handle {
-            self.mirror_changed(handle);
-        }
+        self.changed.extend(handle);
     }
 
     pub(super) fn mirror_listing(&mut self, dir: Dir, names: &[String]) {
@@ -89,6 +87,7 @@ impl Broker {
         }
         let style = self.style(name);
         let group = self.group_mut(name);
+        group.is_listed = true;
         group.conflict = children.iter().find_map(|child| conflict(name, style, child)).map(Into::into);
         let new = children.iter().filter_map(|child| Node::parse(child, style)).collect();
         let old = std::mem::replace(&mut group.queue, new);
@@ -98,7 +97,7 @@ impl Broker {
         };
         let changed = [only_in(&old, &group.queue), only_in(&group.queue, &old)].concat();
         self.touch(name);
-        changed.into_iter().for_each(|handle| self.mirror_changed(handle));
+        self.changed.extend(changed);
     }
 
     pub(super) fn mirror_unreadable(&mut self, name: &GroupName) {
@@ -109,7 +108,7 @@ impl Broker {
         }
     }
 
-    fn mirror_changed(&mut self, handle: Handle) {
+    pub(super) fn mirror_changed(&mut self, handle: Handle) {
         for key in self.claimants(handle).collect::<Vec<Key>>() {
             match self.candidacies[&key].io {
                 Io::Idle => self.advance(key),
@@ -130,6 +129,8 @@ fn conflict(group: &GroupName, style: Style, child: &str) -> Option<Refusal> {
         (None, Some(other)) => {
             format!("of the style {other}, not {style}; start the broker with --share {group}={other}")
         }
+        // Without a sequence number it stands in nobody's queue. It may be another group's directory.
+        (None, None) if Node::parse_own(child).is_none() => return None,
         (None, None) => "which is no participant of a latch, lock or kazoo election".into(),
     };
     Some(Code::FailedPrecondition.because(format!("{group:?} holds the node {child:?}, {fault}")))

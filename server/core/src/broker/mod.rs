@@ -108,6 +108,8 @@ pub struct Broker {
     lease_expiries: u64,
     leaderless: usize,
 
+    /// Whose nodes the mirror has gained or lost. Acting on each at once would act on half a transaction.
+    changed: Vec<Handle>,
     /// Groups to look at again.
     dirty: BTreeSet<GroupName>,
     /// Candidacies whose node is in place, to be followed up after their group's election.
@@ -140,6 +142,7 @@ impl Broker {
             timers: BTreeSet::new(),
             lease_expiries: 0,
             leaderless: 0,
+            changed: Vec::new(),
             dirty: BTreeSet::new(),
             placed: Vec::new(),
             renewing: BTreeSet::new(),
@@ -196,6 +199,7 @@ impl Broker {
     /// Fires the timers that are due, and makes the decisions that the inputs since the last call allow.
     pub fn settle(&mut self, now: Time) {
         self.now = now;
+        mem::take(&mut self.changed).into_iter().for_each(|handle| self.mirror_changed(handle));
         while self.timers.first().is_some_and(|(due, _)| *due <= now) {
             match self.timers.pop_first().expect("a timer is due").1 {
                 Timer::Lease(session) => self.check_lease(session),

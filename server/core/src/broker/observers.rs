@@ -63,7 +63,7 @@ impl Broker {
     pub(super) fn update_view(&mut self, name: &GroupName) {
         let group = &self.groups[name];
         let Some(watch) = group.watch.as_ref().filter(|watch| !watch.reading) else { return };
-        if group.blindness().is_some() {
+        if group.blindness().is_some() || (name.is_shared() && !group.is_listed) {
             self.watch_mut(name).subject = None;
             return self.show(name, View::Unknown);
         }

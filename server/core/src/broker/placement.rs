@@ -28,6 +28,13 @@ impl Broker {
         let group = &self.groups[&candidacy.group];
         let own = candidacy.own_node(group).cloned();
         match (candidacy.phase, own) {
+            _ if group.blindness().is_some() && candidacy.is_deleted => self.finish(key),
+            // Its node may be there, and must not be orphaned.
+            (_, None) if group.blindness().is_some() && (candidacy.place.is_some() || candidacy.unsure) => {
+                let refusal = group.blindness().cloned().expect("the group is unreadable");
+                self.rest(key);
+                self.dismiss(key, News::Refused(refusal));
+            }
             (Phase::Removing { stopped, .. }, own) => {
                 let node = own.or_else(|| stopped.then(|| candidacy.earlier_node(group).cloned()).flatten());
                 self.remove(key, node, stopped);
@@ -230,7 +237,10 @@ impl Broker {
         candidacy.unsure = false;
         match (purpose, appended) {
             // Were it forgotten now, the mirror's copy of its node would count as a rival again.
-            (Purpose::Remove, _) => return self.await_mirror(key, Io::Departing),
+            (Purpose::Remove, _) => {
+                candidacy.is_deleted = true;
+                return self.await_mirror(key, Io::Departing);
+            }
             (Purpose::Vacate, _) => {
                 candidacy.place = None;
                 return self.rest(key);

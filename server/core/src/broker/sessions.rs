@@ -34,6 +34,8 @@ pub(super) struct Session {
     /// The latest renewal without a final answer, and whether it has had a provisional one.
     renewal: Option<(u64, bool)>,
     pub candidacies: usize,
+    /// How many of its candidacies have ended without a join taking their place.
+    pub ended: usize,
     pub last_refusal: Option<Refusal>,
     pub members: BTreeMap<GroupName, Member>,
 }
@@ -77,6 +79,7 @@ impl Broker {
             resuming: 0,
             renewal: None,
             candidacies: 0,
+            ended: 0,
             last_refusal: None,
             members: BTreeMap::new(),
         };

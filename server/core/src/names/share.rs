@@ -81,6 +81,9 @@ impl Shares {
             return Ok(Style::Latch);
         }
         check_unreserved(group.as_str())?;
+        if let Some(segment) = group.as_str().split('/').find(|segment| Style::of_node(segment).is_some()) {
+            return Err(Code::InvalidArgument.because(format!("{segment:?} in {group:?} would pass for a participant")));
+        }
         let covering = self.0.iter().filter(|share| lies_under(group.as_str(), &share.path));
         covering.max_by_key(|share| share.path.len()).map(|share| share.style).ok_or_else(|| {
             Code::PermissionDenied.because(format!(

@@ -17,10 +17,10 @@ use tokio::{
     time::Instant,
 };
 use tracing::{debug, info, warn};
-use zookeeper_client::{CreateMode, Error, SessionInfo};
+use zookeeper_client::{CreateMode, Error, SessionInfo, SessionState};
 
 use super::{
-    Context,
+    Config, Context,
     connect::{self, Complaints, Connection},
     layout::Record,
     proof, visibility,
@@ -193,7 +193,10 @@ impl Generation<'_> {
             };
             match attempt.await {
                 // The servers' limits may have been lowered, and with them the time that promises can count on.
-                Ok(connection) if connection.client.session_timeout() < self.session => bail!("its timeout has shrunk"),
+                Ok(connection) if connection.client.session_timeout() < self.session => {
+                    tokio::spawn(keep_alive(self.context.config.clone(), connection, self.session));
+                    bail!("a server has shortened its timeout");
+                }
                 Ok(connection) => return Ok(connection),
                 Err(Error::NoNode) => bail!("its node {node} is gone"),
                 Err(error) if error == Error::SessionExpired || began.elapsed() > self.session => {
@@ -203,4 +206,23 @@ impl Generation<'_> {
             }
         }
     }
+}
+
+/// Keeps a session that has been given up from expiring while promises may still run.
+async fn keep_alive(config: Config, mut connection: Connection, promised: Duration) {
+    let session = connection.client.session().clone();
+    let stay_connected = async {
+        loop {
+            let mut state = connection.client.state_watcher();
+            if state.state() == SessionState::SyncConnected {
+                state.changed().await;
+            }
+            match config.connect(Some(session.clone())).await {
+                Ok(next) => connection = next,
+                Err(Error::SessionExpired) => return,
+                Err(_) => connect::pause().await,
+            }
+        }
+    };
+    tokio::time::timeout(promised, stay_connected).await.ok();
 }
