@@ -11,7 +11,7 @@ use anyhow::{Context, bail};
 use serde::{Deserialize, Serialize};
 use tenure_core::{
     Time,
-    store::{Event, Identity, Op, Write},
+    store::{Event, Identity, Op, Outcome, Step, Write},
     tree::Tree,
 };
 use tracing::info;
@@ -122,6 +122,10 @@ impl Embedded {
         dir.save()?;
         Ok(dir.state.cluster.token_offset)
     }
+
+    fn has_another_offset(&self, step: &Step) -> bool {
+        matches!(step, Step::Append { token_offset, .. } if *token_offset != self.dir.state.cluster.token_offset)
+    }
 }
 
 impl Store for Embedded {
@@ -129,6 +133,9 @@ impl Store for Embedded {
         let mut events = Vec::new();
         for op in ops {
             match op {
+                Op::Write(Write { id, steps, .. }) if steps.iter().any(|step| self.has_another_offset(step)) => {
+                    events.push(Event::Written { id, outcome: Outcome::Unsure });
+                }
                 Op::Write(Write { id, steps, .. }) => {
                     if self.tree.zxid() == self.dir.state.reserved {
                         self.dir.state.reserved += RESERVATION;
