@@ -31,6 +31,12 @@ class Broker:
         self.argv += [f"--socket={folder}/socket"] if socket else []
         self._spawn = spawn
 
+    def move_to(self, address: str) -> None:
+        """Makes its next start listen there."""
+        self.argv[self.argv.index(f"--listen={self.address}")] = f"--listen={address}"
+        self.api.close()
+        self.address, self.api = address, Api(address)
+
     def start(self, wait: bool = True) -> None:
         self.process = self._spawn(self.argv)
         if wait:

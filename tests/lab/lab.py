@@ -105,7 +105,7 @@ class Lab:
         broker: Broker = Broker(
             lambda argv: self.process(f"broker {broker.port}", argv, env), self.folder(), store, list(flags), socket
         )
-        self._cleanup.callback(broker.api.close)
+        self._cleanup.callback(lambda: broker.api.close())
         if start:
             broker.start(wait)
         return broker
@@ -123,11 +123,12 @@ class Lab:
         lease_ms: int = 0,
         *,
         env: Environment | None = None,
+        under: Iterable[object] = (),
         wait: bool = True,
     ) -> Driver:
-        """One language's client, with `name` as its id."""
+        """One language's client, with `name` as its id. `under` is a command that runs it, such as `unshare`."""
         build(language)
-        argv = [ROOT / "tests/drivers/run", language, ",".join(addresses(brokers)), lease_ms, name]
+        argv = [*under, ROOT / "tests/drivers/run", language, ",".join(addresses(brokers)), lease_ms, name]
         return self._started(Driver(name, argv, env), wait)
 
     def peer(self, library: str, store: Store, name: str, session_ms: int = 0, *, wait: bool = True) -> Driver:

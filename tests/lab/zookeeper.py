@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import re
 import socket
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -108,14 +109,14 @@ class ZooKeeper:
     def kill(self) -> None:
         self.process.kill()
 
-    def restart(self) -> None:
+    def restart(self, wait: bool = True) -> None:
         self.kill()
-        self.start()
+        self.start(wait)
 
-    def ask(self, four_letters: str) -> str:
+    def ask(self, four_letters: str, timeout: float = 2) -> str:
         """The answer to a four-letter word, or nothing if the server gives none."""
         try:
-            with socket.create_connection(("127.0.0.1", self.port), timeout=2) as connection:
+            with socket.create_connection(("127.0.0.1", self.port), timeout) as connection:
                 connection.sendall(four_letters.encode())
                 with connection.makefile() as answer:
                     return answer.read()
@@ -128,7 +129,13 @@ class ZooKeeper:
 
     def metric(self, name: str) -> int:
         """A figure of `mntr`, such as `zk_ephemerals_count` or `zk_watch_count`."""
-        return int(_table(self.ask("mntr"), "\t")[name])
+        return int(_table(self.ask("mntr", PATIENCE), "\t")[name])
+
+    def ephemerals(self) -> dict[str, list[str]]:
+        """The paths of each session that has any."""
+        listing = self.ask("dump", PATIENCE).partition("Sessions with Ephemerals")[2].partition("Connections dump")[0]
+        sessions = re.findall(r"^(0x\w+):\n((?:\t.*\n)+)", listing, re.MULTILINE)
+        return {session: paths.split() for session, paths in sessions}
 
 
 class Ensemble:

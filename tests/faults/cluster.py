@@ -1,0 +1,121 @@
+"""An ensemble, brokers, candidates and observers under constant churn, with a link on every hop."""
+
+import itertools
+import random
+import time
+from collections import deque
+from dataclasses import dataclass, field, replace
+
+from faults.history import SECOND, History
+from faults.scenes import WiredEnsemble
+from lab import Driver, Lab, Link, now
+from lab.zookeeper import QUICK_START
+
+TICK, LEASE, SESSION = 0.5, 4.0, 10.0
+# The checker's limits, in seconds. They leave room for a busy machine.
+PROMPT, STALE = 4.0, 10.0
+BROKERS, CANDIDATES, OBSERVERS = 3, 4, 2
+# A selector that takes turns, a latch in a shared path, and a latch with priorities, values and transfers.
+TURNS, SHARED, STEERED = LASTING = ("turns", "/shared/latch", "steered")
+STEP = 0.1
+
+
+@dataclass(eq=False)
+class Seat:
+    """Where one client after another runs, with its links to the brokers."""
+
+    links: list[Link]
+    observes: bool
+    driver: Driver = field(init=False)
+    groups: set[str] = field(default_factory=set)
+    is_disturbed: bool = False
+
+
+class Cluster:
+    def __init__(self, lab: Lab, seed: int) -> None:
+        self._lab, self._random, self._numbers = lab, random.Random(seed), itertools.count()
+        self.history = History(PROMPT, STALE)
+        # A transfer overrides the queue's order, so this group answers for G1 to G3 alone.
+        self.history.add("fault", group=STEERED, until=2**62)
+        jvm = (*QUICK_START, "-Dznode.container.checkIntervalMs=500")
+        self.wired = WiredEnsemble(lab, tick_ms=round(TICK * 1000), jvm=jvm)
+        self.servers = self.wired.ensemble.servers
+        self.store = replace(self.wired.ensemble.store, session_ms=round(SESSION * 1000))
+        self.store_links = [[lab.link(server.address) for server in self.servers] for _ in range(BROKERS)]
+        self.brokers = [
+            lab.broker(self.store.via(*(link.address for link in links)), "--share=/shared")
+            for links in self.store_links
+        ]
+        roles = [False] * CANDIDATES + [True] * OBSERVERS
+        self.seats = [Seat([lab.link(broker) for broker in self.brokers], observes) for observes in roles]
+        self._drivers: list[Driver] = []
+        self._brief_groups: deque[str] = deque()
+        for seat in self.seats:
+            self.fill(seat)
+
+    def fill(self, seat: Seat) -> None:
+        name, links = f"client{next(self._numbers)}", self._random.sample(seat.links, BROKERS)
+        seat.driver, seat.groups = self._lab.driver("rust", links, name, round(LEASE * 1000), wait=False), set()
+        self._drivers.append(seat.driver)
+        for group in LASTING:
+            if seat.observes:
+                self.history.add("observe", who=name, group=group)
+                seat.driver.send("observe", group)
+                continue
+            options = {TURNS: "hold=150 requeue", STEERED: f"value=new priority={self._random.randrange(2)}"}
+            self._join(seat, group, options.get(group, ""))
+            seat.driver.send("poll", group)
+
+    def _join(self, seat: Seat, group: str, options: str) -> None:
+        self.history.add("join", who=seat.driver.name, group=group, selector=group == TURNS)
+        seat.driver.send("select" if group == TURNS else "join", group, options)
+        seat.groups.add(group)
+
+    def retire(self, seat: Seat) -> None:
+        for group in seat.groups:
+            self.history.add("left", who=seat.driver.name, group=group)
+        seat.driver.close_input()
+
+    def churn(self, seconds: float) -> None:
+        """Lets time pass, while groups come and go and clients are replaced."""
+        end = now() + seconds * SECOND
+        while now() < end:
+            time.sleep(STEP)
+            group, candidates = f"brief/{next(self._numbers)}", self.seats[:CANDIDATES]
+            self._brief_groups.append(group)
+            for seat in self._random.sample(candidates, 2):
+                self._join(seat, group, f"value={group}")
+            self.end_brief_groups(keep=20)
+            seat, luck = self._random.choice(candidates), self._random.random()
+            if luck < 0.03 and not seat.is_disturbed:
+                self.retire(seat)
+                self.fill(seat)
+            elif luck > 0.95:
+                seat.driver.send("transfer", STEERED)
+            elif luck > 0.8:
+                seat.driver.send("publish", STEERED, luck)
+            self.collect()
+
+    def end_brief_groups(self, keep: int = 0) -> None:
+        while len(self._brief_groups) > keep:
+            group = self._brief_groups.popleft()
+            for seat in [seat for seat in self.seats if group in seat.groups]:
+                self.history.add("left", who=seat.driver.name, group=group)
+                seat.driver.send("leave", group)
+                seat.groups.remove(group)
+
+    def collect(self) -> int:
+        """Moves the clients' output to the history, and returns how many still run."""
+        for driver in list(self._drivers):
+            if not driver.running:
+                assert driver.wait() in (0, -9), driver.report()
+                self.history.add("exit", who=driver.name)
+                self._drivers.remove(driver)
+            self.history.add_output(driver.name, driver.events.drain())
+        return len(self._drivers)
+
+    def is_serving(self) -> bool:
+        for broker in self.brokers:
+            assert broker.process.running, broker.process.report()
+        servers_serve = all(server.mode() for server in self.servers)
+        return servers_serve and all(broker.api.health() == "SERVING" for broker in self.brokers)
