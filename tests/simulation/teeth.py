@@ -4,6 +4,7 @@
 Usage: tests/simulation/teeth.py [PART_OF_A_RULE'S_NAME…]
 """
 
+import re
 import shutil
 import subprocess
 import sys
@@ -103,7 +104,7 @@ def copy_sources() -> None:
 
 
 def first_failure(mutation: Mutation) -> str | None:
-    """Returns the line `seed N: VERDICT`, if a seed fails."""
+    """Returns the line `seed N: VERDICT`, of the first seed that breaks a guarantee."""
     file = SCRATCH / mutation.file
     source = file.read_text()
     if source.count(mutation.old) != 1:
@@ -116,9 +117,9 @@ def first_failure(mutation: Mutation) -> str | None:
         sys.exit(built.stderr)
     command = [str(SCRATCH / "target/debug/tenure-simulation"), f"0..{SEEDS}"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as simulation:
-        line = next(iter(simulation.stdout or []), "")
+        failure = next((line for line in simulation.stdout or [] if re.match(r"seed \d+: G\d ", line)), None)
         simulation.kill()
-    return line if line.startswith("seed ") else None
+    return failure
 
 
 def main() -> int:

@@ -101,7 +101,7 @@ impl World<'_> {
         let settings = Settings {
             shares: Shares(vec![SHARE.parse().expect("the share is valid")]),
             stop_grace: Duration::from_nanos(STOP_GRACE),
-            max_candidacies: 1000,
+            max_candidacies: 100_000,
             nonce: self.dice.between(0, u64::MAX),
         };
         let same_machine = self.addresses.get(address).map(|&earlier| self.brokers[earlier].clock);

@@ -87,8 +87,7 @@ impl Fault {
 }
 
 impl World<'_> {
-    pub fn inject_fault(&mut self) {
-        let fault = self.dice.pick(&self.plan.faults);
+    pub fn inject_fault(&mut self, fault: Fault) {
         let length = match self.dice.one_in(2) {
             true => self.dice.span(MILLI, LEASE),
             false => self.dice.between(LEASE / 2, STORE_SESSION + TICK),
@@ -199,6 +198,11 @@ impl World<'_> {
         }
         match fault {
             LoseView => self.lose_view(broker, until),
+            // A leader comes over just when the proof has stopped covering a lease.
+            StallProofs if until > self.proved_until(broker) => {
+                let at = (self.proved_until(broker) + self.dice.between(0, LEASE / 4)).saturating_sub(LEASE);
+                self.agenda.add(at.max(self.now), Event::Fault(Fault::Client(ClientFault::PauseOnTheMove)));
+            }
             GiveUp => self.give_up_sessions(broker),
             Overflow => return self.age_counter(group),
             _ => {}

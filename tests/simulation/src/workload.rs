@@ -53,7 +53,8 @@ impl Action {
 impl World<'_> {
     pub fn make_move(&mut self) {
         if self.dice.one_in(self.plan.fault_odds) {
-            self.inject_fault();
+            let fault = self.dice.pick(&self.plan.faults);
+            self.inject_fault(fault);
         } else {
             let action = self.dice.pick(&self.plan.actions);
             self.trace(format_args!("  {action:?}"));

@@ -10,6 +10,7 @@ use crate::{
     brokers::{BrokerEvent, BrokerProcess},
     clients::{Client, ClientEvent},
     dice::Dice,
+    faults::Fault,
     network::Stream,
     observers::Observer,
     plan::{LEASE, PROMPT, Plan, STORE_SESSION, Scenario, TICK},
@@ -24,6 +25,8 @@ pub const HEALING: Nanos = STORE_SESSION + TICK + LEASE;
 #[derive(Debug)]
 pub enum Event {
     Move,
+    /// One fault follows another at its most awkward moment.
+    Fault(Fault),
     Client(usize, ClientEvent),
     Broker(usize, BrokerEvent),
     Store(StoreEvent),
@@ -152,6 +155,7 @@ impl<'a> World<'a> {
         self.trace(format_args!("{event:?}"));
         match event {
             Event::Move => self.make_move(),
+            Event::Fault(fault) => self.inject_fault(fault),
             Event::Client(client, event) => self.client_event(client, event),
             Event::Broker(broker, event) => self.broker_event(broker, event),
             Event::Store(event) => self.store_event(event),

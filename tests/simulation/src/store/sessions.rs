@@ -89,6 +89,10 @@ impl World<'_> {
         );
     }
 
+    pub fn proved_until(&self, broker: usize) -> Nanos {
+        self.ensemble.generations[self.brokers[broker].link.generation].proved_until
+    }
+
     pub fn give_up_sessions(&mut self, broker: usize) {
         self.report(broker, Report::Lost);
         for id in mem::take(&mut self.brokers[broker].link.unanswered) {
