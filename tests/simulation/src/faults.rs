@@ -52,6 +52,8 @@ pub enum StoreFault {
     /// The broker gives up its store sessions, which live on for a while.
     GiveUp,
     Overflow,
+    /// An ACL keeps all brokers from listing a shared group.
+    Hide,
 }
 
 impl Fault {
@@ -75,6 +77,7 @@ impl Fault {
             Store(S::LoseView),
             Store(S::GiveUp),
             Store(S::Overflow),
+            Store(S::Hide),
         ];
         let first =
             |is_beyond: fn(&Fault) -> bool| &ALL[..ALL.iter().position(is_beyond).expect("each kind is listed")];
@@ -204,6 +207,7 @@ impl World<'_> {
                 self.agenda.add(at.max(self.now), Event::Fault(Fault::Client(ClientFault::PauseOnTheMove)));
             }
             GiveUp => self.give_up_sessions(broker),
+            Hide => return self.hide(group, until),
             Overflow => return self.age_counter(group),
             _ => {}
         }

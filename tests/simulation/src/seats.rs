@@ -102,6 +102,7 @@ impl World<'_> {
         let Some(index) = self.seat_of(client, key) else { return };
         let seat = &mut self.clients[client].seats[index];
         let (group, is_held, is_early) = (seat.wish.group, seat.is_held, seat.is_early);
+        let was_hidden = self.ensemble.hidden.contains_key(&self.plan.groups[group].name);
         match notice {
             Notice::Waiting => self.record(Some(client), Some(group), Record::Waiting),
             Notice::Elected { token } => {
@@ -115,7 +116,7 @@ impl World<'_> {
             }
             Notice::Stop { .. } => self.wind_down(client, key, group),
             Notice::Lost { token, reason } => {
-                if reason == Reason::Removed && !is_early {
+                if reason == Reason::Removed && !is_early && !was_hidden {
                     self.fail(Violation::TermDisturbed(format!("c{client} was deposed after a finished handover")));
                 }
                 self.end_term(client, index);
@@ -126,7 +127,7 @@ impl World<'_> {
                     self.wind_down(client, key, group);
                 }
             }
-            Notice::Dismissed(cause @ (Error::Closed | Error::Evicted { .. })) => {
+            Notice::Dismissed(cause) if matches!(cause, Error::Closed | Error::Evicted { .. }) || was_hidden => {
                 seat.is_wanted &= cause == Error::Closed;
                 if !is_held {
                     self.clients[client].seats.remove(index);
@@ -191,6 +192,7 @@ fn ending(reason: Reason) -> &'static str {
         Reason::Evicted => "terms evicted",
         Reason::Preempted => "terms preempted",
         Reason::Rebalanced => "terms rebalanced",
-        Reason::Refused | Reason::Unspecified => "terms ended otherwise",
+        Reason::Refused => "terms refused",
+        Reason::Unspecified => "terms ended without a reason",
     }
 }

@@ -17,6 +17,7 @@ fn thousands_of_runs_keep_every_guarantee() {
         "foreign participants",
         "replies lost",
         "store sessions expired",
+        "terms refused",
         "transfers done",
         "views lost",
     ];

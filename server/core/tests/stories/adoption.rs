@@ -72,3 +72,20 @@ fn g1_only_the_secret_resumes_a_candidacy() {
     let stranger = stage.resume(1, 9, "another secret", Standing::Leading);
     assert_eq!([stage.heard(stranger), stage.heard(a), stage.queue()], ["lost removed", "", "a b"]);
 }
+
+#[test]
+fn g6_a_long_queue_keeps_its_order_when_all_move_to_another_broker() {
+    let mut stage = Stage::new(2);
+    let ids: Vec<_> = (0..50).map(|index| format!("c{index}")).collect();
+    for id in &ids {
+        stage.join(0, candidate(id));
+    }
+    let mut moved: Vec<_> = ids.iter().rev().map(|id| stage.resume(1, 2, id, Standing::Waiting)).collect();
+    assert_eq!(stage.queue(), ids.join(" "));
+    for token in 1..=50 {
+        let stream = moved.pop().unwrap();
+        assert!(stage.heard(stream).ends_with(&format!("elected {token}")));
+        stage.leave(stream);
+    }
+    stage.assert_empty();
+}

@@ -1,4 +1,4 @@
-//! Curator's latches in shared groups. Each leads from the instant at which its node is the lowest.
+//! What others do in shared groups. A Curator latch leads from the instant at which its node is the lowest.
 
 use tenure_checker::Violation;
 use tenure_core::{
@@ -8,9 +8,9 @@ use tenure_core::{
 
 use super::StoreEvent;
 use crate::{
-    agenda::MILLI,
+    agenda::{MILLI, Nanos},
     plan::{Kind, LEASE},
-    world::{Event, Scope, World},
+    world::{Event, HEALING, Scope, World},
 };
 
 /// Beyond the owners of all brokers.
@@ -28,6 +28,15 @@ impl World<'_> {
         self.agenda.add(until, Event::Store(StoreEvent::LeaveForeign { owner }));
         self.excuse(Scope::Group(group), until);
         self.count("foreign participants");
+    }
+
+    pub fn hide(&mut self, group: usize, until: Nanos) {
+        let name = self.plan.groups[group].name.clone();
+        if name.is_shared() {
+            self.ensemble.hidden.insert(name.clone(), until);
+            self.agenda.add(until, Event::Store(StoreEvent::Unhide(name)));
+            self.excuse(Scope::Group(group), until + HEALING);
+        }
     }
 
     /// G1, between Tenure's candidates and Curator's.

@@ -5,7 +5,7 @@ mod foreign;
 mod sessions;
 mod view;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use tenure_core::{
     names::{GroupName, Sequence},
@@ -31,6 +31,7 @@ pub enum StoreEvent {
     Tick { generation: usize },
     Expire { generation: usize },
     LeaveForeign { owner: u64 },
+    Unhide(GroupName),
 }
 
 /// A node's creation or deletion.
@@ -51,6 +52,8 @@ pub struct Ensemble {
     covered: Nanos,
     /// The groups whose counters have been moved to their limit.
     pub aged: BTreeSet<usize>,
+    /// The shared groups that an ACL has hidden, and until when.
+    pub hidden: BTreeMap<GroupName, Nanos>,
 }
 
 /// One broker's connection to the store.
@@ -120,6 +123,11 @@ impl World<'_> {
             StoreEvent::Commit { broker, generation, write } => self.try_write(broker, generation, write),
             StoreEvent::Tick { generation } => self.tick(generation),
             StoreEvent::Expire { generation } => self.expire_if_due(generation),
+            StoreEvent::Unhide(group) => {
+                for broker in self.addresses.clone() {
+                    self.send_to_view(broker, ViewEvent::Relist(group.clone()));
+                }
+            }
             StoreEvent::LeaveForeign { owner } => self.expire_owner(owner),
         }
     }

@@ -147,6 +147,9 @@ impl World<'_> {
     }
 
     fn report_listing(&mut self, broker: usize, dir: Dir) {
+        if self.ensemble.hidden.get(&dir.group).is_some_and(|until| self.now < *until) {
+            return self.report(broker, Report::Unreadable(dir.group));
+        }
         let names = self.ensemble.children(self.brokers[broker].link.view.position, &dir);
         self.report(broker, Report::Listing { dir, names });
     }
