@@ -83,7 +83,7 @@ def test_chromium_gives_other_origins_nothing(lab, authority, other_port):
 
 
 def test_chromium_shows_the_dashboard_for_a_token(lab, policy):
-    write_policy(policy, root={"campaign": ""}, viewer={"observe": "mine"})
+    write_policy(policy, root={"campaign": "*"}, viewer={"observe": "mine"})
     broker = lab.broker(None, f"--policy={policy}")
     session = lab.session(broker, "leader", 30_000, metadata=bearer("root"))
     session.join_all(["mine/1", "theirs/1"])

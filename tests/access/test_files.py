@@ -39,7 +39,8 @@ def assert_refused(lab, flags, *parts):
         ('[callers.a]\nobserve = ""\n', "line 1: this caller needs"),
         ('[callers.a]\ntoken-file = "missing.token"\n', "missing.token: No such file"),
         ('[callers.a]\ncertificate = "a"\n', "line 2: certificate names need --tls-client-ca"),
-        (CALLER + 'observe = ["a*"]\n', "line 3: a prefix is not a pattern"),
+        (CALLER + 'observe = ["*/a"]\n', "line 3: a prefix is not a pattern"),
+        (CALLER + 'administer = ""\n', "line 3: a prefix is empty"),
         (CALLER + 'observe = [\n"a",\n"b "]\n', "line 5: a prefix starts or ends with a space"),
         (CALLER + "observe = true\n", "line 3: observe takes a string or a list"),
         (CALLER + CALLER.replace(".a]", ".b]"), 'line 4: the caller "a" has this token already'),
@@ -111,7 +112,7 @@ def test_files_from_a_windows_editor_work(authority, policy):
     identity = authority.issue()
     both = save(identity.cert, identity.cert.read_text() + identity.key.read_text())
     save(policy.parent / "b.token", f" {token('b')} \n\n")
-    save(policy, f'[callers.a]\ntoken-sha256 = "{HASH.upper()} "\nobserve = ""\n[callers.b]\ntoken-file = "b.token"\n')
+    save(policy, f'[callers.a]\ntoken-sha256 = "{HASH.upper()} "\nobserve = "*"\n[callers.b]\ntoken-file = "b.token"\n')
     broker = authority.broker(f"--policy={policy}", identity=Identity(both, both))
     assert [look_up(broker.api, metadata=bearer(caller)) for caller in "ab"] == ["OK", "PERMISSION_DENIED"]
 

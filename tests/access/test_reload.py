@@ -42,7 +42,7 @@ def test_a_swapped_certificate_serves_new_connections_and_ends_no_stream(lab, au
 
 def test_a_bad_reload_keeps_all_the_old_settings_until_it_is_mended(lab, authority, policy):
     identity, renewed = authority.issue(), authority.issue()
-    broker = authority.broker(f"--policy={write_policy(policy, old={'observe': ''})}", identity=identity)
+    broker = authority.broker(f"--policy={write_policy(policy, old={'observe': '*'})}", identity=identity)
 
     def admitted():
         return [name for name in ("old", "new") if look_up(authority.api(broker), metadata=bearer(name)) == "OK"]
@@ -56,14 +56,14 @@ def test_a_bad_reload_keeps_all_the_old_settings_until_it_is_mended(lab, authori
     broker.process.expect_log("keeping the old access settings", str(policy), "No such file")
     assert admitted() == ["old"]
 
-    write_policy(policy, new={"observe": ""})
+    write_policy(policy, new={"observe": "*"})
     broker.process.expect_log(RELOADED)
     assert admitted() == ["new"]
 
 
 @pytest.mark.parametrize("has_policy", [True, False])
 def test_sighup_reloads(lab, policy, has_policy):
-    broker = lab.broker(None, *[f"--policy={write_policy(policy, anonymous={'observe': ''})}"] * has_policy)
+    broker = lab.broker(None, *[f"--policy={write_policy(policy, anonymous={'observe': '*'})}"] * has_policy)
     broker.process.signal(signal.SIGHUP)
     broker.process.expect_log(RELOADED)
     assert look_up(broker.api) == "OK"
@@ -73,7 +73,7 @@ def test_replacing_a_token_ends_only_its_own_streams(lab, policy):
     """G1, G5"""
     for name in ("revoked", "kept"):
         (policy.parent / name).write_text(token(name))
-    policy.write_text('[callers.a]\ntoken-file = ["revoked", "kept"]\ncampaign = ""\n')
+    policy.write_text('[callers.a]\ntoken-file = ["revoked", "kept"]\ncampaign = "*"\n')
     broker = lab.broker(None, f"--policy={policy}")
     leader = lab.session(broker, "leader", 2000, metadata=bearer("revoked")).join("g")
     leader.elected()

@@ -35,10 +35,10 @@ def broker(lab, policy):
     write_policy(
         policy,
         observe={"observe": "a/"},
-        campaign={"campaign": ["a/"]},
+        campaign={"campaign": ["a/*"]},
         administer={"administer": "a/"},
         elsewhere={right: ["b/", "a/1/"] for right in ("observe", "campaign", "administer")},
-        root={"campaign": "", "administer": ""},
+        root={"campaign": "*", "administer": "*"},
         nobody={},
     )
     return lab.broker(None, f"--policy={policy}", "--log-format=json", "--log-level=trace", socket=True)

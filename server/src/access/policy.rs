@@ -143,16 +143,19 @@ impl Parser<'_> {
         }
         let mut grants = Vec::new();
         for right in Right::ALL {
-            for (at, prefix) in self.strings(section, right.name())? {
-                if prefix.ends_with('*') {
-                    return Err(
-                        self.fault(at, r#"a prefix is not a pattern: leave out the *, and write "" for all groups"#)
-                    );
-                }
-                if prefix.trim() != prefix {
-                    return Err(self.fault(at, "a prefix starts or ends with a space"));
-                }
-                grants.push((right, prefix.into()));
+            for (at, written) in self.strings(section, right.name())? {
+                let prefix = written.strip_suffix('*').unwrap_or(written);
+                let fault = match written {
+                    // A template's unset variable must not grant everything.
+                    "" => r#"a prefix is empty; write "*" for all groups"#,
+                    _ if written.trim() != written => "a prefix starts or ends with a space",
+                    _ if prefix.contains('*') => "a prefix is not a pattern; a * can only come at its end",
+                    _ => {
+                        grants.push((right, prefix.into()));
+                        continue;
+                    }
+                };
+                return Err(self.fault(at, fault));
             }
         }
         Ok(grants)

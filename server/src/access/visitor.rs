@@ -15,6 +15,7 @@ use super::{
     files::{Hash, hash},
     tls::ClientCertificate,
 };
+use crate::quota::Peer;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Entrance {
@@ -45,10 +46,12 @@ impl Visitor {
     pub async fn greet(
         access: Access,
         stream: TcpStream,
+        peer: &Peer,
     ) -> io::Result<(Self, Either<TcpStream, Box<tokio_rustls::server::TlsStream<TcpStream>>>)> {
         let is_loopback = stream.local_addr()?.ip().to_canonical().is_loopback();
         let visitor = Self::new(access, if is_loopback { Entrance::Loopback } else { Entrance::Plain });
         let Some(tls) = &visitor.first.tls else { return Ok((visitor, Either::Left(stream))) };
+        peer.greetings.wait().await;
         let stream = Box::new(Box::pin(tls.acceptor.accept(stream)).await?);
         let certificate = stream.get_ref().1.peer_certificates().and_then(ClientCertificate::new);
         Ok((Self { entrance: Entrance::Tls, certificate, ..visitor }, Either::Right(stream)))

@@ -65,7 +65,7 @@ pub fn request(body: Body, peer: &Arc<Peer>) -> Body {
                     charge.raise_to(largest).map_err(wire::status)?;
                 }
                 if ends_large {
-                    peer.take_turn().await;
+                    peer.decodings.wait().await;
                 }
                 yield chunk;
             }

@@ -31,11 +31,25 @@ impl fmt::Display for Address {
     }
 }
 
+/// Lets the scheduler run only one costly step of a kind in each of its rounds.
+#[derive(Default)]
+pub struct Turns(Mutex<()>);
+
+impl Turns {
+    pub async fn wait(&self) {
+        let _turn = self.0.lock().await;
+        tokio::task::yield_now().await;
+    }
+}
+
 pub struct Peer {
     quotas: Arc<Quotas>,
     address: Address,
     counters: [Counter; 4],
-    turn: Mutex<()>,
+    /// For handshakes.
+    pub greetings: Turns,
+    /// For the decoding of large messages.
+    pub(super) decodings: Turns,
     few_commands: Arc<Semaphore>,
     many_commands: Arc<Semaphore>,
     lookups: Arc<Semaphore>,
@@ -49,7 +63,16 @@ impl Peer {
     pub(super) fn new(quotas: Arc<Quotas>, address: Address) -> Self {
         let counters = quotas.counters.each_ref().map(|all| Counter::new(all.limit - all.limit / 4));
         let [few_commands, many_commands, lookups] = [COMMANDS, COMMANDS, LOOKUPS].map(|n| Arc::new(Semaphore::new(n)));
-        Self { quotas, address, counters, turn: Mutex::default(), few_commands, many_commands, lookups }
+        Self {
+            quotas,
+            address,
+            counters,
+            greetings: Turns::default(),
+            decodings: Turns::default(),
+            few_commands,
+            many_commands,
+            lookups,
+        }
     }
 
     pub fn address(&self) -> Address {
@@ -59,12 +82,6 @@ impl Peer {
     pub fn charge(self: &Arc<Self>, resource: Resource, amount: usize) -> Result<Charge, Refusal> {
         let mut charge = Charge { peer: self.clone(), resource, amount: 0 };
         charge.raise_to(amount).map(|()| charge)
-    }
-
-    /// Goes before a costly step, so that the scheduler runs one such step of this address in each of its rounds.
-    pub async fn take_turn(&self) {
-        let _turn = self.turn.lock().await;
-        tokio::task::yield_now().await;
     }
 
     /// Room in the engine's inbox for a session's message.

@@ -134,8 +134,7 @@ impl Connections {
         let greeting = async {
             stream.set_nodelay(true)?;
             stream.readable().await?;
-            connection.peer().take_turn().await;
-            Visitor::greet(self.access.clone(), stream).await
+            Visitor::greet(self.access.clone(), stream, connection.peer()).await
         };
         match timeout(GREETING.min(self.idle_timeout), greeting).await {
             Ok(Ok((visitor, stream))) => self.serve(stream, visitor, connection).await,
