@@ -4,6 +4,7 @@
 //! one *reader* session, which is thrown away on any disconnect, because the client library does not restore
 //! persistent watches.
 
+mod backlog;
 mod connect;
 mod credentials;
 mod layout;
@@ -26,7 +27,7 @@ use tenure_core::{
     store::{Dir, Op, Write},
 };
 use tokio::{
-    sync::{mpsc, watch},
+    sync::{Semaphore, mpsc, watch},
     task::JoinSet,
 };
 
@@ -47,6 +48,7 @@ struct Context {
     /// A lease is not renewed past this time, so that a leader whose node is deleted unseen does not lead for long.
     seen_until: watch::Sender<Time>,
     known_dirs: KnownDirs,
+    room_for_writes: Semaphore,
 }
 
 /// The directories that are believed to exist. A mistake costs only a retry, so hashes will do.
@@ -88,6 +90,7 @@ impl ZooKeeper {
             record: watch::Sender::new(None),
             seen_until: watch::Sender::new(Time::ZERO),
             known_dirs: KnownDirs::default(),
+            room_for_writes: Semaphore::new(backlog::WRITES_PER_ROUND),
         });
         let (writes, write_inbox) = mpsc::unbounded_channel();
         let (lookups, lookup_inbox) = mpsc::unbounded_channel();

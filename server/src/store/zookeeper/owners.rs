@@ -21,10 +21,11 @@ use zookeeper_client::{CreateMode, Error, SessionInfo, SessionState};
 
 use super::{
     Config, Context,
+    backlog::Backlog,
     connect::{self, Complaints, Connection},
     layout::Record,
     proof, visibility,
-    writer::{Backlog, Writer},
+    writer::Writer,
 };
 use crate::clock;
 

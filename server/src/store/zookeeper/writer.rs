@@ -1,9 +1,6 @@
 //! Writes on one owner session. Whatever is waiting goes out in a few multis, with no timer on the way.
 
-use std::{
-    collections::{HashSet, VecDeque},
-    convert::Infallible,
-};
+use std::convert::Infallible;
 
 use futures::{
     StreamExt,
@@ -13,60 +10,17 @@ use tenure_core::{
     names::Sequence,
     store::{Appended, Dir, OpId, Outcome, Step, Write},
 };
-use tokio::sync::mpsc;
 use zookeeper_client::{Client, CreateMode, Error, MultiWriteError, MultiWriteResult, MultiWriter};
 
-use super::{Context, layout::Record};
-
-/// One round is in flight at a time. These bounds keep a probe's wait behind it short, and the requests of all owners
-/// well below the thousand at which a server throttles.
-const WRITES_PER_ROUND: usize = 1000;
-const REQUESTS_PER_ROUND: usize = 64;
-/// Few enough that a multi stays below the server's 1 MiB with the longest names and values.
-const WRITES_PER_MULTI: usize = 125;
+use super::{
+    Context,
+    backlog::{Backlog, REQUESTS_PER_ROUND, WRITES_PER_MULTI, appended_dir},
+    layout::Record,
+};
 
 pub struct Writer<'a> {
     pub context: &'a Context,
     pub client: &'a Client,
-}
-
-/// An owner's writes, which outlast its connections.
-pub struct Backlog {
-    inbox: mpsc::UnboundedReceiver<Write>,
-    /// The urgent writes, then the others: a flood of joins must not make a leader late for its resume.
-    queues: [VecDeque<Write>; 2],
-    in_flight: Vec<OpId>,
-}
-
-impl Backlog {
-    pub fn new(inbox: mpsc::UnboundedReceiver<Write>) -> Self {
-        Self { inbox, queues: Default::default(), in_flight: Vec::new() }
-    }
-
-    /// The writes of the last round, answered or not.
-    pub fn take_in_flight(&mut self) -> Vec<OpId> {
-        std::mem::take(&mut self.in_flight)
-    }
-
-    async fn next_round(&mut self) -> Vec<Vec<Write>> {
-        let Self { inbox, queues, in_flight } = self;
-        let is_idle = queues.iter().all(VecDeque::is_empty);
-        let first =
-            if is_idle { Some(inbox.recv().await.expect("the route lasts as long as the owner")) } else { None };
-        for write in first.into_iter().chain(std::iter::from_fn(|| inbox.try_recv().ok())) {
-            queues[usize::from(!write.is_urgent())].push_back(write);
-        }
-        let (mut multis, mut room) = (Vec::new(), WRITES_PER_ROUND);
-        for queue in queues {
-            while !queue.is_empty() && room > 0 && multis.len() < REQUESTS_PER_ROUND {
-                let multi = next_multi(queue, room);
-                room -= multi.len();
-                multis.push(multi);
-            }
-        }
-        *in_flight = multis.iter().flatten().map(|write| write.id).collect();
-        multis
-    }
 }
 
 enum Failure {
@@ -79,26 +33,11 @@ enum Failure {
     Unknown(Error),
 }
 
-fn appended_dir(write: &Write) -> Option<&Dir> {
-    write.steps.iter().find_map(|step| if let Step::Append { path, .. } = step { Some(&path.dir) } else { None })
-}
-
-/// Takes the next multi off the queue. It has one zxid, so it cannot hold two joins of one group.
-fn next_multi(queue: &mut VecDeque<Write>, room: usize) -> Vec<Write> {
-    let mut joined = HashSet::new();
-    let fitting = queue
-        .iter()
-        .take(WRITES_PER_MULTI.min(room))
-        .take_while(|write| appended_dir(write).is_none_or(|dir| joined.insert(dir)));
-    let count = fitting.count();
-    queue.drain(..count).collect()
-}
-
 impl<'a> Writer<'a> {
     /// Writes until an outcome is unknown.
     pub async fn run(&self, backlog: &mut Backlog, answer: impl Fn(Vec<(OpId, Outcome)>)) -> Result<Infallible, Error> {
         loop {
-            let multis = backlog.next_round().await;
+            let (multis, _room) = backlog.next_round(&self.context.room_for_writes).await;
             let mut replies: FuturesOrdered<_> = multis.iter().map(|writes| self.commit(writes, true)).collect();
             let mut failed = Vec::new();
             for writes in &multis {
