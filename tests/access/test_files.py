@@ -36,7 +36,7 @@ def assert_refused(lab, flags, *parts):
         (f'[callers.a]\ntoken-sha256 = "{hashlib.sha256().hexdigest()}"\n', "line 2: this is the SHA-256 of an empty"),
         (f'[callers]\na = "{SECRET}"\n', "line 2: expected a section"),
         (f"[{SECRET}]\n", "line 1: the sections are"),
-        ('[callers.a]\nobserve = ""\n', "line 1: this caller needs"),
+        ('[callers.a]\nobserve = "*"\n', "line 1: this caller needs"),
         ('[callers.a]\ntoken-file = "missing.token"\n', "missing.token: No such file"),
         ('[callers.a]\ncertificate = "a"\n', "line 2: certificate names need --tls-client-ca"),
         (CALLER + 'observe = ["*/a"]\n', "line 3: a prefix is not a pattern"),

@@ -44,6 +44,14 @@ def resumes(new_client):
         yield client.send(stream, framed(request), patience=1)
 
 
+def unread_refusals(new_client):
+    nameless = framed(pb.SessionRequest(join=[pb.Join()] * 1000))
+    while True:
+        client = new_client()
+        for stream in sessions(client, 10):
+            yield client.send(stream, nameless * 30)
+
+
 def renewals(new_client):
     client = new_client(READING)
     for stream in itertools.cycle(sessions(client, 1000)):
@@ -102,6 +110,7 @@ def connections(new_client):
 FLOODS = [
     joins,
     resumes,
+    unread_refusals,
     renewals,
     messages_that_are_slow_to_decode,
     unfinished_messages,

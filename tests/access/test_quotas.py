@@ -104,6 +104,14 @@ def test_unread_answers_share_a_budget(lab, keep):
     until(lambda: look_up(broker.api) == "OK", "room for an answer")
 
 
+def test_events_that_have_been_read_count_no_longer(lab):
+    session = lab.session(lab.broker(None, "--max-buffer-mib=1"), "attentive")
+    for _ in range(20):
+        session.send(join=[pb.Join()] * 1000)
+        session.expect_many(1000, "lost")
+    session.join("g").elected()
+
+
 def test_oversized_headers_and_messages_are_refused(lab):
     broker = lab.broker()
     assert fetch(broker, "/", {"padding": "x" * 15_000}).status == 200

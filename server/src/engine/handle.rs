@@ -16,6 +16,8 @@ use tenure_core::{
 };
 use tokio::sync::{OwnedSemaphorePermit, broadcast, mpsc, oneshot, watch};
 
+use crate::quota::Unread;
+
 pub(super) type Asker = oneshot::Sender<Result<(Answer, Option<Subscription>), Refusal>>;
 
 pub(super) enum Message {
@@ -35,6 +37,8 @@ pub struct Opening {
     pub attempt: u32,
     /// Completes when the process that the session is tied to has exited.
     pub exit: Option<BoxFuture<'static, ()>>,
+    /// The engine adds each reply to this, and the stream removes those that it has taken.
+    pub unread: Arc<Unread>,
 }
 
 #[derive(Clone)]

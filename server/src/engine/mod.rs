@@ -1,6 +1,7 @@
 //! The one task that owns the election logic. It never waits for a client or for the store.
 
 mod handle;
+mod outbox;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -11,12 +12,14 @@ use tenure_core::{
 };
 use tokio::{
     sync::{broadcast, mpsc, watch},
-    task::AbortHandle,
     time::{Instant, sleep_until},
 };
 
-use self::handle::{Asker, Message};
 pub use self::handle::{Engine, Opening, Subscription};
+use self::{
+    handle::{Asker, Message},
+    outbox::Outbox,
+};
 use crate::{
     clock,
     store::{Events, Store},
@@ -27,12 +30,6 @@ use crate::{
 const BATCH: usize = 2000;
 /// How many changes an observer may fall behind before it skips ahead.
 const OBSERVER_BACKLOG: usize = 16;
-
-struct Outbox {
-    replies: mpsc::UnboundedSender<Reply>,
-    /// Waits for the tied process to exit.
-    watcher: Option<AbortHandle>,
-}
 
 pub struct Task {
     broker: Broker,
@@ -151,7 +148,7 @@ impl Task {
     }
 
     fn open(&mut self, session: SessionId, opening: Opening, replies: mpsc::UnboundedSender<Reply>) {
-        let Opening { cluster_id, lease, attempt, exit } = opening;
+        let Opening { cluster_id, lease, attempt, exit, unread } = opening;
         if let Err(refusal) = self.check_cluster(cluster_id) {
             return drop(replies.send(Reply::Closed(Err(refusal))));
         }
@@ -164,7 +161,7 @@ impl Task {
             };
             tokio::spawn(watch).abort_handle()
         });
-        self.sessions.insert(session, Outbox { replies, watcher });
+        self.sessions.insert(session, Outbox { replies: Some(replies), unread, watcher });
     }
 
     fn check_cluster(&self, pinned: Option<String>) -> Result<(), Refusal> {
@@ -185,7 +182,9 @@ impl Task {
     /// A send fails only if the receiver is gone, and each receiver reports that by itself.
     fn deliver(&mut self, notice: Notice) {
         match notice {
-            Notice::Session(session, reply) => drop(self.sessions[&session].replies.send(reply)),
+            Notice::Session(session, reply) => {
+                self.sessions.get_mut(&session).expect("the session is open").send(reply)
+            }
             Notice::SessionGone(session) => {
                 if let Some(watcher) = self.sessions.remove(&session).and_then(|outbox| outbox.watcher) {
                     watcher.abort();

@@ -11,6 +11,7 @@ use tonic::{Status, Streaming};
 use super::{Call, process};
 use crate::{
     engine::{Engine, Opening},
+    quota::Unread,
     wire,
 };
 
@@ -31,7 +32,8 @@ pub fn serve(
         let open = first.open.take().unwrap_or_default();
         let lease = wire::lease(&open).map_err(wire::status)?;
         let exit = open.process.and_then(|claimed| process::tie(&claimed, &call.peer));
-        let opening = Opening { cluster_id: call.cluster_id.clone(), lease, attempt: open.attempt, exit };
+        let (cluster_id, unread) = (call.cluster_id.clone(), Unread::new(&call.peer));
+        let opening = Opening { cluster_id, lease, attempt: open.attempt, exit, unread: unread.clone() };
         let (commands, room) = admit(&call, first).await;
         let (link, mut replies) = engine.open(opening);
         link.send(commands, room);
@@ -47,6 +49,7 @@ pub fn serve(
             match step {
                 Either::Left(0) => Err(Status::unavailable("this broker is shutting down"))?,
                 Either::Left(_) => {
+                    unread.remove(&batch);
                     let (response, end) = wire::session_response(std::mem::take(&mut batch));
                     if let Some(response) = response {
                         yield response;

@@ -11,12 +11,10 @@ use futures::Stream as Chunks;
 use http_body_util::BodyExt;
 use tonic::Status;
 
-use super::{Charge, Peer, Resource, connection::Stream};
+use super::{Charge, Peer, Resource, SMALL, connection::Stream};
 use crate::wire;
 
 const LARGEST_REQUEST: usize = 1024 * 1024;
-/// Messages up to this size come with their stream.
-const SMALL: usize = 8 * 1024;
 
 /// Follows the five-byte prefixes that divide a body into messages.
 #[derive(Default)]
@@ -53,7 +51,7 @@ impl Framing {
 pub fn request(body: Body, peer: &Arc<Peer>) -> Body {
     fn metered(body: Body, peer: Arc<Peer>) -> impl Chunks<Item = Result<Bytes, BoxError>> {
         async_stream::try_stream! {
-            let mut charge = peer.charge(Resource::RequestBytes, 0).map_err(wire::status)?;
+            let mut charge = peer.no_charge(Resource::RequestBytes);
             let mut framing = Framing::default();
             for await chunk in body.into_data_stream() {
                 let chunk = chunk?;

@@ -4,6 +4,7 @@ mod connection;
 pub mod meter;
 mod options;
 mod peer;
+mod unread;
 
 use std::{
     collections::HashMap,
@@ -17,7 +18,11 @@ pub use self::{
     connection::{Connection, STREAMS_PER_CONNECTION},
     options::LimitOptions,
     peer::{Address, Charge, Peer},
+    unread::Unread,
 };
+
+/// This many bytes, each way, come with a stream.
+const SMALL: usize = 8 * 1024;
 
 #[derive(Clone, Copy)]
 pub enum Resource {
@@ -66,6 +71,10 @@ pub struct Quotas {
 }
 
 impl Quotas {
+    pub fn new(limits: [usize; 4]) -> Arc<Self> {
+        Arc::new(Self { counters: limits.map(Counter::new), peers: Mutex::default() })
+    }
+
     fn peers(&self) -> MutexGuard<'_, HashMap<Address, Weak<Peer>>> {
         self.peers.lock().expect("nothing panics under this lock")
     }

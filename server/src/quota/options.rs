@@ -3,7 +3,7 @@ use std::{num::NonZeroU32, sync::Arc, time::Duration};
 use rustix::process::{Resource, getrlimit};
 use tracing::warn;
 
-use super::{Counter, Quotas};
+use super::Quotas;
 use crate::store::options::positive_duration;
 
 /// File descriptors that clients cannot have: the store and reloads need some.
@@ -43,7 +43,6 @@ impl LimitOptions {
         }
         let bytes = u64::from(self.max_buffer_mib.get()) << 20;
         let limits = [connections, self.max_streams.get().into(), bytes, bytes];
-        let counters = limits.map(|limit| Counter::new(limit.try_into().unwrap_or(usize::MAX)));
-        Arc::new(Quotas { counters, peers: Default::default() })
+        Quotas::new(limits.map(|limit| limit.try_into().unwrap_or(usize::MAX)))
     }
 }

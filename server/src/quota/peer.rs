@@ -80,8 +80,12 @@ impl Peer {
     }
 
     pub fn charge(self: &Arc<Self>, resource: Resource, amount: usize) -> Result<Charge, Refusal> {
-        let mut charge = Charge { peer: self.clone(), resource, amount: 0 };
+        let mut charge = self.no_charge(resource);
         charge.raise_to(amount).map(|()| charge)
+    }
+
+    pub(super) fn no_charge(self: &Arc<Self>, resource: Resource) -> Charge {
+        Charge { peer: self.clone(), resource, amount: 0 }
     }
 
     /// Room in the engine's inbox for a session's message.
@@ -118,7 +122,10 @@ impl Charge {
     }
 
     pub(super) fn raise_to(&mut self, amount: usize) -> Result<(), Refusal> {
-        let (more, [own, all]) = (amount.saturating_sub(self.amount), self.counters());
+        if amount <= self.amount {
+            return Ok(());
+        }
+        let (more, [own, all]) = (amount - self.amount, self.counters());
         let full = |who, limit| {
             Code::ResourceExhausted.because(format!("{who} may have {limit} {}", self.resource.describe()))
         };
@@ -132,10 +139,17 @@ impl Charge {
         self.amount += more;
         Ok(())
     }
+
+    pub(super) fn lower_to(&mut self, amount: usize) {
+        if amount < self.amount {
+            self.counters().iter().for_each(|counter| counter.give_back(self.amount - amount));
+            self.amount = amount;
+        }
+    }
 }
 
 impl Drop for Charge {
     fn drop(&mut self) {
-        self.counters().iter().for_each(|counter| counter.give_back(self.amount));
+        self.lower_to(0);
     }
 }
