@@ -112,6 +112,22 @@ def test_events_that_have_been_read_count_no_longer(lab):
     session.join("g").elected()
 
 
+@pytest.mark.parametrize("id_bytes", [0, 10], ids=["many commands", "many bytes"])
+def test_streams_that_stop_reading_block_nobody_at_their_address(lab, keep, id_bytes):
+    """G6"""
+    broker = lab.broker()
+    refused = framed(pb.SessionRequest(join=[pb.Join(id="x" * id_bytes)] * 1000))
+    for _ in range(4):
+        deaf = RudeClient(broker, source="127.0.0.1")
+        keep(deaf.socket)
+        for _ in range(10):
+            deaf.send(deaf.open("Session"), refused * (60_000 // len(refused)))
+    neighbour = lab.session(broker, "neighbour", 30_000)
+    for step in range(3):
+        neighbour.join_all([f"{step}/{index}" for index in range(1000)])
+        neighbour.expect_many(1000, "elected")
+
+
 def test_oversized_headers_and_messages_are_refused(lab):
     broker = lab.broker()
     assert fetch(broker, "/", {"padding": "x" * 15_000}).status == 200

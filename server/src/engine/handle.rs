@@ -16,7 +16,7 @@ use tenure_core::{
 };
 use tokio::sync::{OwnedSemaphorePermit, broadcast, mpsc, oneshot, watch};
 
-use crate::quota::Unread;
+use crate::quota::{Peer, Unread};
 
 pub(super) type Asker = oneshot::Sender<Result<(Answer, Option<Subscription>), Refusal>>;
 
@@ -117,9 +117,13 @@ pub struct SessionLink {
 
 impl SessionLink {
     /// Passes a message on, or ends the stream if it broke the protocol.
-    pub fn send(&self, commands: Result<Vec<Command>, Refusal>, room: OwnedSemaphorePermit) {
+    pub async fn send(&self, commands: Result<Vec<Command>, Refusal>, peer: &Peer) {
         match commands {
-            Ok(commands) => self.engine.post(Message::Commands(self.id, commands, room)),
+            Ok(commands) => {
+                let (messages, id) = (self.engine.messages.clone(), self.id);
+                let count = commands.len();
+                peer.with_room_for(count, move |room| drop(messages.send(Message::Commands(id, commands, room)))).await;
+            }
             Err(refusal) => self.engine.send(Input::Abort(self.id, refusal)),
         }
     }

@@ -2,10 +2,9 @@
 
 use std::{pin::pin, time::Duration};
 
-use futures::{Stream, TryStreamExt, future::Either};
+use futures::{FutureExt, Stream, TryStreamExt, future::Either};
 use tenure_client::proto::{SessionRequest, SessionResponse};
 use tenure_core::{Refusal, api::Command, limits};
-use tokio::sync::OwnedSemaphorePermit;
 use tonic::{Status, Streaming};
 
 use super::{Call, process};
@@ -34,17 +33,16 @@ pub fn serve(
         let exit = open.process.and_then(|claimed| process::tie(&claimed, &call.peer));
         let (cluster_id, unread) = (call.cluster_id.clone(), Unread::new(&call.peer));
         let opening = Opening { cluster_id, lease, attempt: open.attempt, exit, unread: unread.clone() };
-        let (commands, room) = admit(&call, first).await;
         let (link, mut replies) = engine.open(opening);
-        link.send(commands, room);
+        link.send(commands(&call, first), &call.peer).await;
 
-        let mut requests = pin!(requests.and_then(|request| async { Ok(admit(&call, request).await) }));
+        let mut forwarded = pin!(requests.and_then(|request| link.send(commands(&call, request), &call.peer).map(Ok)));
         let (mut batch, mut is_reading) = (Vec::new(), true);
         loop {
             let step = tokio::select! {
                 biased;
                 count = replies.recv_many(&mut batch, limits::ENTRIES_PER_MESSAGE) => Either::Left(count),
-                request = requests.try_next(), if is_reading => Either::Right(request),
+                sent = forwarded.try_next(), if is_reading => Either::Right(sent),
             };
             match step {
                 Either::Left(0) => Err(Status::unavailable("this broker is shutting down"))?,
@@ -58,28 +56,26 @@ pub fn serve(
                         break status.map_err(wire::status)?;
                     }
                 }
-                Either::Right(request) => match request? {
-                    Some((commands, room)) => link.send(commands, room),
-                    None => {
-                        is_reading = false;
+                Either::Right(sent) => {
+                    is_reading = sent?.is_some();
+                    if !is_reading {
                         link.half_close();
                     }
-                },
+                }
             }
         }
     }
 }
 
-/// A message's commands, and room for them in the engine's inbox. A join that the caller may not make fails alone.
-async fn admit(call: &Call, request: SessionRequest) -> (Result<Vec<Command>, Refusal>, OwnedSemaphorePermit) {
-    let mut commands = wire::commands(request);
-    for command in commands.iter_mut().flatten() {
+/// A join that the caller may not make fails alone.
+fn commands(call: &Call, request: SessionRequest) -> Result<Vec<Command>, Refusal> {
+    let mut commands = wire::commands(request)?;
+    for command in &mut commands {
         if let Command::Join { join, .. } = command
             && let Ok(Err(refusal)) = join.as_ref().map(|join| call.caller.check_join(join))
         {
             *join = Err(refusal);
         }
     }
-    let room = call.peer.room_for(commands.as_ref().map_or(0, Vec::len)).await;
-    (commands, room)
+    Ok(commands)
 }

@@ -2,8 +2,10 @@
 
 use std::{fmt, net::IpAddr, sync::Arc};
 
+use futures::FutureExt;
 use tenure_core::{Code, Refusal, limits};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{Counter, Quotas, Resource};
 
@@ -33,13 +35,23 @@ impl fmt::Display for Address {
 
 /// Lets the scheduler run only one costly step of a kind in each of its rounds.
 #[derive(Default)]
-pub struct Turns(Mutex<()>);
+pub struct Turns(Arc<Mutex<()>>);
 
 impl Turns {
     pub async fn wait(&self) {
-        let _turn = self.0.lock().await;
-        tokio::task::yield_now().await;
+        let turns = self.0.clone();
+        queue_apart(async move {
+            let _turn = turns.lock().await;
+            tokio::task::yield_now().await;
+        })
+        .await;
     }
+}
+
+/// Waits in a shared queue on a task of its own. A stream whose client stops reading is no longer polled, and would
+/// keep its place there, and whatever it had been given, for ever.
+async fn queue_apart(waiting: impl Future<Output = ()> + Send + 'static) {
+    AbortOnDropHandle::new(tokio::spawn(waiting)).await.ok();
 }
 
 pub struct Peer {
@@ -55,8 +67,8 @@ pub struct Peer {
     lookups: Arc<Semaphore>,
 }
 
-async fn acquire(lane: &Arc<Semaphore>, count: usize) -> OwnedSemaphorePermit {
-    lane.clone().acquire_many_owned(count as u32).await.expect("a lane is never closed")
+async fn acquire(lane: Arc<Semaphore>, count: u32) -> OwnedSemaphorePermit {
+    lane.acquire_many_owned(count).await.expect("a lane is never closed")
 }
 
 impl Peer {
@@ -88,14 +100,18 @@ impl Peer {
         Charge { peer: self.clone(), resource, amount: 0 }
     }
 
-    /// Room in the engine's inbox for a session's message.
-    pub async fn room_for(&self, commands: usize) -> OwnedSemaphorePermit {
+    /// Calls `post` when the engine's inbox has room for this many commands.
+    pub async fn with_room_for(&self, commands: usize, post: impl FnOnce(OwnedSemaphorePermit) + Send + 'static) {
         let lane = if commands <= FEW_COMMANDS { &self.few_commands } else { &self.many_commands };
-        acquire(lane, commands.max(1)).await
+        let count = commands.max(1) as u32;
+        match lane.clone().try_acquire_many_owned(count) {
+            Ok(room) => post(room),
+            Err(_) => queue_apart(acquire(lane.clone(), count).map(post)).await,
+        }
     }
 
     pub async fn room_for_lookup(&self) -> OwnedSemaphorePermit {
-        acquire(&self.lookups, 1).await
+        acquire(self.lookups.clone(), 1).await
     }
 }
 
