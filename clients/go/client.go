@@ -59,6 +59,7 @@ type Client struct {
 	seats    map[*seat]struct{}
 	idle     []*link // Connections whose last lookup worked.
 	surveyed bool
+	wanted   bool // A client that only looks and observes never opens its session.
 	closing  bool
 	failure  error         // The latest stream's.
 	alarm    time.Duration // When the keeper will next look at the session.
@@ -67,12 +68,13 @@ type Client struct {
 	hurry    signal // The keeper must look sooner.
 }
 
-// New returns a client that connects in the background and keeps trying.
+// New returns a client that connects in the background, when first used, and keeps trying.
 func New(config Config) (*Client, error) {
-	if config.Lease != 0 && config.Lease < 250*time.Millisecond {
+	lease := cmp.Or(config.Lease, 5*time.Second)
+	if lease < 250*time.Millisecond {
 		return nil, invalid("the lease must be at least 250ms, not %v", config.Lease)
 	}
-	if config.StopMargin < 0 || config.StopMargin > cmp.Or(config.Lease, defaultLease)/2 {
+	if config.StopMargin < 0 || config.StopMargin > lease/2 {
 		return nil, invalid("the stop margin must be from zero to half the lease, not %v", config.StopMargin)
 	}
 	host, _ := os.Hostname()
@@ -94,7 +96,7 @@ func New(config Config) (*Client, error) {
 			c.log.Warn("tenure: the session is not tied to this process", "error", err)
 		}
 	}
-	c.session = newSession(config.Lease, config.StopMargin, process)
+	c.session = newSession(lease, cmp.Or(config.StopMargin, lease/5), process)
 	c.surveyed = !c.needsSurvey()
 	c.life, c.endLife = context.WithCancelCause(context.Background())
 	c.spawn(c.keep)
@@ -103,6 +105,7 @@ func New(config Config) (*Client, error) {
 
 // Ready waits for the client's first lease. It fails if the brokers refuse the client.
 func (c *Client) Ready(ctx context.Context) error {
+	c.edit(func() { c.wanted = true })
 	err := c.await(ctx, &c.changed, func() bool { return c.session.renewedAttempt != 0 || c.life.Err() != nil })
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -113,7 +116,8 @@ func (c *Client) Ready(ctx context.Context) error {
 }
 
 // Close ends all terms, awaits the tasks of [Client.Select] and [Client.Spread], and then waits up to a lease for the
-// broker to confirm. A task must therefore not call it. Closing twice is harmless. The error is always nil.
+// broker to confirm. A task must therefore call it on a new goroutine. Closing twice is harmless.
+// The error is always nil.
 func (c *Client) Close() error {
 	var seats []*seat
 	c.edit(func() {
@@ -182,9 +186,7 @@ func (c *Client) await(ctx context.Context, s *signal, condition func() bool) er
 
 // awaitBroker gives wait one lease.
 func (c *Client) awaitBroker(wait func(context.Context)) {
-	c.mu.Lock()
-	ctx, cancel := context.WithTimeout(c.life, c.session.lease())
-	c.mu.Unlock()
+	ctx, cancel := context.WithTimeout(c.life, c.session.lease)
 	defer cancel()
 	wait(ctx)
 }

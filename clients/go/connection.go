@@ -21,6 +21,9 @@ func (c *Client) keep() {
 		if turn%len(addresses) == 0 && c.needsSurvey() {
 			c.survey()
 		}
+		if c.await(c.life, &c.changed, func() bool { return c.wanted }) != nil {
+			return
+		}
 		address := addresses[turn%len(addresses)]
 		failure := fromBroker(address, c.attend(address))
 		if c.life.Err() != nil {
@@ -32,7 +35,7 @@ func (c *Client) keep() {
 			c.failure = failure
 			everServed, served = c.session.renewedAttempt != 0, c.session.renewedAttempt == c.session.attempt
 			if c.session.deadline != 0 {
-				limit = c.session.lease() / 10
+				limit = c.session.lease / 10
 			}
 		})
 		if served {

@@ -48,7 +48,7 @@ type seat struct {
 	values context.Context // The parent of its terms' contexts.
 	latch  *Latch          // Set if its terms end as soon as they must stop.
 	task   bool            // Whether closing waits for the term to be released.
-	spread []*seat         // All seats of its spread, with the roster last.
+	abort  func(error)     // Ends its spread, if it has one.
 
 	candidacy *candidacy
 	term      *Term
@@ -61,28 +61,30 @@ func (c *Client) newSeat(ctx context.Context, group string, options []Option) (*
 	for _, option := range options {
 		option(join)
 	}
-	return &seat{client: c, join: join, values: context.WithoutCancel(ctx)},
+	unentered := &candidacy{join: join, over: true, left: true, gone: true}
+	return &seat{client: c, join: join, values: context.WithoutCancel(ctx), candidacy: unentered},
 		cmp.Or(checkText("group", group, maxName), checkText("id", join.Id, maxName), checkText("value", join.Value, maxValue))
 }
 
-// open takes the lock, and enters the seats together.
+// open takes the lock for one seat at a time, so that renewals go on meanwhile, and enters each.
 func (c *Client) open(seats ...*seat) (err error) {
-	c.edit(func() {
-		if err = context.Cause(c.life); err == nil && c.closing {
-			err = ErrClosed
-		}
-		if err == nil {
-			for _, s := range seats {
+	for _, s := range seats {
+		c.edit(func() {
+			if err = context.Cause(c.life); err == nil && c.closing {
+				err = ErrClosed
+			}
+			if err == nil {
+				c.wanted = true
 				s.enter()
 			}
-		}
-	})
+		})
+	}
 	return err
 }
 
 // closeSeats takes the lock, ends the seats' terms, and waits for their tasks.
 func (c *Client) closeSeats(seats []*seat) {
-	c.edit(func() { dissolve(seats, Resigned, ErrClosed) })
+	c.dissolve(seats, ErrClosed)
 	for _, s := range seats {
 		_ = c.await(context.Background(), &s.changed, func() bool { return s.term == nil })
 	}
@@ -98,14 +100,16 @@ func (c *Client) resign(seats ...*seat) {
 	})
 }
 
-// dissolve closes seats from the last, since a spread's roster must be left first.
-func dissolve(seats []*seat, reason Reason, err error) {
+// dissolve takes the lock as open does. It closes seats from the last, since a spread's roster must be left first.
+func (c *Client) dissolve(seats []*seat, err error) {
 	for _, s := range slices.Backward(seats) {
-		s.err = cmp.Or(s.err, err)
-		s.interrupt(reason)
-		if !s.task {
-			s.release()
-		}
+		c.edit(func() {
+			s.err = cmp.Or(s.err, err)
+			s.interrupt(Resigned)
+			if !s.task {
+				s.release()
+			}
+		})
 	}
 }
 
@@ -180,17 +184,14 @@ func (s *seat) onMargin() {
 }
 
 func (s *seat) onStop(reason Reason, refusal error) {
-	if s.spread != nil && s.err == nil && (refusal != nil || reason == Evicted && s.latch != nil) {
-		dissolve(s.spread, reason, cmp.Or(refusal, s.eviction()))
-		return
-	}
 	if reason == Evicted {
-		refusal = s.eviction()
+		refusal = fmt.Errorf("%w from %q", Evicted, s.join.Group)
+	}
+	if refusal != nil && s.abort != nil {
+		s.abort(refusal)
 	}
 	s.err = cmp.Or(s.err, refusal)
 	s.interrupt(reason)
 }
-
-func (s *seat) eviction() error { return fmt.Errorf("%w from %q", Evicted, s.join.Group) }
 
 func (s *seat) onGone() { s.changed.notify() }

@@ -36,12 +36,15 @@ func (c *Client) SelectOnce(ctx context.Context, group string, task Task, option
 }
 
 // Spread is like [Client.Select], for this client's fair share of the groups set/0 to set/shards-1. Each term's task
-// has its own goroutine. An eviction from one shard's group ends only that candidacy.
+// has its own goroutine. An eviction or a refusal in any one group ends the whole spread.
 func (c *Client) Spread(ctx context.Context, set string, shards int, task Task, options ...Option) error {
 	if shards < 1 || shards > 100_000 {
 		return invalid("a spread has 1 to 100,000 shards, not %d", shards)
 	}
 	seats := make([]*seat, shards+1)
+	// The broker counts on each member to stand for every shard.
+	aborted, abort := context.WithCancelCause(context.Background())
+	defer abort(nil)
 	for i := range seats {
 		group := set
 		if i < shards {
@@ -52,19 +55,18 @@ func (c *Client) Spread(ctx context.Context, set string, shards int, task Task, 
 			return err
 		}
 		s.join.Spread = &pb.Spread{Set: set, Shards: uint32(shards)}
-		s.task, s.spread, seats[i] = i < shards, seats, s
+		s.task, s.abort, seats[i] = i < shards, abort, s
 	}
 	roster := seats[shards]
 	roster.becomeLatch(nil)
 	return c.occupy(ctx, seats, func() error {
+		defer context.AfterFunc(aborted, func() { c.dissolve(seats, context.Cause(aborted)) })()
 		var serving sync.WaitGroup
 		for _, s := range seats[:shards] {
 			serving.Add(1)
 			go func() {
 				defer serving.Done()
-				if err := s.serve(task); errors.Is(err, Evicted) {
-					c.log.Warn("tenure: no longer a candidate", "error", err)
-				}
+				_ = s.serve(task) // The roster is closed for the same cause.
 			}()
 		}
 		serving.Wait()
@@ -87,11 +89,11 @@ func (c *Client) occupy(ctx context.Context, seats []*seat, serve func() error) 
 	if err := ctx.Err(); err != nil {
 		return err
 	}
+	defer c.resign(seats...)
 	if err := c.open(seats...); err != nil {
 		return err
 	}
-	defer c.resign(seats...)
-	defer context.AfterFunc(ctx, func() { c.edit(func() { dissolve(seats, Resigned, ctx.Err()) }) })()
+	defer context.AfterFunc(ctx, func() { c.dissolve(seats, ctx.Err()) })()
 	return serve()
 }
 

@@ -15,12 +15,8 @@ import (
 	pb "tenure.example/tenure/tenurev1"
 )
 
-const (
-	defaultLease = 5 * time.Second
-	maxEntries   = 1000
-	// 512 KiB, less room for the entry that crosses the line and for the framing of each.
-	maxBytes = 480 << 10
-)
+// 512 KiB, less room for the entry that crosses the line and for the framing of each.
+const maxBytes = 480 << 10
 
 // A holder hears what becomes of a candidacy. It may call back into the session, and must not block.
 type holder interface {
@@ -45,8 +41,8 @@ type candidacy struct {
 // A session follows the rules on Session in the contract, without I/O, locks or a clock.
 // The time must never go back from one call to the next.
 type session struct {
-	chosenLease, chosenMargin time.Duration // Zero for the default; the first broker then chooses the lease.
-	process                   *pb.Process
+	lease, margin time.Duration
+	process       *pb.Process
 
 	deadline       time.Duration // Zero while none is running.
 	attempt        uint32
@@ -56,16 +52,15 @@ type session struct {
 	known                             map[uint64]*candidacy
 	unwarned                          queue // Leaders that have not heard onMargin.
 	resumes, leaves, joins, publishes queue
+	window                            window
 
 	streaming, openDue, renewDue, unanswered bool
 	nextRenewal, lastStamp, silentSince      time.Duration
 }
 
 func newSession(lease, margin time.Duration, process *pb.Process) *session {
-	return &session{chosenLease: lease, chosenMargin: margin, process: process, known: map[uint64]*candidacy{}}
+	return &session{lease: lease, margin: margin, process: process, known: map[uint64]*candidacy{}}
 }
-
-func (s *session) lease() time.Duration { return cmp.Or(s.chosenLease, defaultLease) }
 
 // settled reports whether the broker has nothing more to hear or to confirm.
 func (s *session) settled() bool { return len(s.known) == 0 && s.leaves.empty() }
@@ -116,8 +111,8 @@ func (s *session) fail(err error) {
 func (s *session) openStream(now time.Duration) {
 	s.attempt++
 	s.streaming, s.openDue, s.renewDue, s.unanswered = true, true, true, true
-	s.nextRenewal, s.silentSince = now+s.lease()/5, now
-	s.resumes, s.leaves, s.publishes = queue{}, queue{}, queue{}
+	s.nextRenewal, s.silentSince = now+s.lease/5, now
+	s.resumes, s.leaves, s.publishes, s.window = queue{}, queue{}, queue{}, window{}
 	for _, c := range s.sent() {
 		s.resumes.push(c)
 	}
@@ -133,7 +128,7 @@ func (s *session) tick(now time.Duration) {
 	s.expire(now)
 	s.warn(now)
 	if s.streaming && now >= s.nextRenewal {
-		s.renewDue, s.nextRenewal = true, now+s.lease()/5
+		s.renewDue, s.nextRenewal = true, now+s.lease/5
 		if !s.unanswered {
 			s.unanswered, s.silentSince = true, now
 		}
@@ -141,7 +136,7 @@ func (s *session) tick(now time.Duration) {
 }
 
 func (s *session) nextTick(now time.Duration) time.Duration {
-	next := now + s.lease()
+	next := now + s.lease
 	if !s.unwarned.empty() {
 		next = min(next, s.stopAt())
 	}
@@ -158,7 +153,8 @@ func (s *session) nextTick(now time.Duration) time.Duration {
 }
 
 func (s *session) hasRequest() bool {
-	return s.streaming && (s.renewDue || !s.resumes.empty() || !s.leaves.empty() || !s.publishes.empty() || s.mayJoin())
+	queued := !s.resumes.empty() || !s.leaves.empty() || !s.publishes.empty() || s.mayJoin()
+	return s.streaming && (s.renewDue || queued && s.window.room() > 0)
 }
 
 func (s *session) mayJoin() bool { return s.deadline != 0 && !s.joins.empty() }
@@ -172,19 +168,18 @@ func (s *session) takeRequest(now time.Duration) *pb.SessionRequest {
 	request := &pb.SessionRequest{}
 	if s.openDue {
 		s.openDue = false
-		request.Open = &pb.Open{Attempt: s.attempt, Process: s.process}
-		if s.chosenLease != 0 {
-			request.Open.Lease = durationpb.New(s.chosenLease)
-		}
+		request.Open = &pb.Open{Attempt: s.attempt, Process: s.process, Lease: durationpb.New(s.lease)}
 	}
-	for entries, size := 0, 0; entries < maxEntries && size < maxBytes; entries++ {
+	for entries, size := 0, 0; entries < s.window.room() && size < maxBytes; entries++ {
 		entry := s.addEntry(request)
 		if entry == nil {
 			break
 		}
 		size += proto.Size(entry)
 	}
-	if s.renewDue && s.resumes.empty() {
+	s.window.sent += len(request.Leave) + len(request.Join) + len(request.Publish)
+	if (s.renewDue || s.window.wantsRenewal()) && s.resumes.empty() {
+		s.window.renew(now)
 		s.renewDue, s.lastStamp = false, now
 		request.Renew = &pb.Renew{Stamp: uint64(now)}
 	}
@@ -228,10 +223,6 @@ func (c *candidacy) standing() pb.Standing {
 
 func (s *session) apply(response *pb.SessionResponse, now time.Duration) {
 	s.expire(now)
-	if s.chosenLease == 0 && response.Opened != nil {
-		s.chosenLease = response.Opened.Lease.AsDuration()
-		s.nextRenewal = min(s.nextRenewal, now+s.lease()/5)
-	}
 	for _, event := range response.Events {
 		if c := s.known[event.Candidacy]; c != nil && c.attempt != 0 {
 			s.applyEvent(c, event)
@@ -269,10 +260,11 @@ func (s *session) applyEvent(c *candidacy, event *pb.Event) {
 
 func (s *session) applyRenewal(renewed *pb.Renewed, now time.Duration) {
 	stamp := time.Duration(renewed.Stamp)
+	s.window.answer(stamp)
 	if stamp == s.lastStamp && !s.renewDue {
 		s.unanswered = false
 	}
-	deadline := stamp + min(renewed.ValidFor.AsDuration(), s.lease())/100*99
+	deadline := stamp + min(renewed.ValidFor.AsDuration(), s.lease)/100*99
 	if stamp <= s.lastStamp && deadline > max(s.deadline, now) {
 		s.deadline, s.renewedAttempt = deadline, s.attempt
 	}
@@ -326,12 +318,12 @@ func (s *session) forget(c *candidacy) {
 }
 
 func (s *session) stopAt() time.Duration {
-	return s.deadline - min(cmp.Or(s.chosenMargin, s.lease()/5), s.lease()/2)
+	return s.deadline - s.margin
 }
 
 func (s *session) giveUpAt() time.Duration {
 	if s.deadline == 0 {
-		return s.silentSince + max(s.lease()/5, 2*time.Second)
+		return s.silentSince + max(s.lease/5, 2*time.Second)
 	}
-	return s.silentSince + s.lease()/5
+	return s.silentSince + s.lease/5
 }

@@ -59,7 +59,7 @@ func join(s *session, value string) *candidacy {
 
 // waiting returns a session with a lease of 1 s and its deadline at 990 ms, which has sent one join.
 func waiting() (*session, *candidacy) {
-	s := newSession(time.Second, 0, nil)
+	s := newSession(time.Second, 200*ms, nil)
 	s.openStream(0)
 	renew(s, 0)
 	s.apply(renewed(0, time.Second), 10*ms)
@@ -203,12 +203,22 @@ func TestAStreamIsSilentAFifthOfTheLeaseAfterItLastSpoke(t *testing.T) {
 	equal(t, []bool{s.isSilent(549 * ms), s.isSilent(550 * ms)}, []bool{false, true})
 }
 
-func TestTheFirstBrokerGetsTwoSecondsAndChoosesTheDefaultLease(t *testing.T) {
-	s := newSession(0, 0, nil)
+func TestWithoutADeadlineABrokerGetsTwoSeconds(t *testing.T) {
+	s := newSession(time.Second, 200*ms, nil)
 	s.openStream(0)
-	equal(t, s.takeRequest(0).Open.Lease, nil)
 	equal(t, []bool{s.isSilent(1999 * ms), s.isSilent(2000 * ms)}, []bool{false, true})
-	s.apply(&pb.SessionResponse{Opened: &pb.Opened{Lease: durationpb.New(2 * time.Second)}}, ms)
-	s.openStream(ms)
-	equal(t, s.takeRequest(ms).Open.Lease.AsDuration(), 2*time.Second)
+}
+
+func TestABulkOfJoinsWaitsForRenewalsToBeAnswered(t *testing.T) {
+	s, _ := waiting()
+	for range 5000 {
+		join(s, "")
+	}
+	first, second := s.takeRequest(20*ms), s.takeRequest(21*ms)
+	equal(t, []any{len(first.Join), first.Renew.Stamp, len(second.Join)}, []any{1000, uint64(20 * ms), 999})
+	equal(t, s.takeRequest(22*ms), nil)
+	s.tick(200 * ms)
+	equal(t, s.takeRequest(200*ms).Renew.Stamp, uint64(200*ms))
+	s.apply(renewed(21*ms, time.Second), 210*ms)
+	equal(t, len(s.takeRequest(210*ms).Join), 1000)
 }

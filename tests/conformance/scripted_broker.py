@@ -25,6 +25,7 @@ class ScriptedBroker(LeadershipServicer):
         self.delay = 0.0
         # No correct client's deadline is later than this.
         self.promised_until = 0
+        self.opens = Feed[pb.Open]("the client")
         self.joins = Feed[pb.Join]("the client")
         self.ended = Feed[int]("the client")
         self.unanswered = Feed[pb.Renew]("the client")
@@ -59,6 +60,7 @@ class ScriptedBroker(LeadershipServicer):
 
     def _answer(self, request: pb.SessionRequest, responses: Responses) -> None:
         if request.HasField("open"):
+            self.opens.add(request.open)
             responses.put(pb.SessionResponse(opened=pb.Opened(cluster_id="scripted", lease=request.open.lease)))
         for resume in request.resume:
             if resume.standing == pb.STANDING_ENDED:

@@ -1,8 +1,11 @@
 """Finding a broker, and moving to another."""
 
+import contextlib
+
 import pytest
 
 from conformance.checks import SHORT_LEASE_MS, keeps_acting, start_acting
+from conformance.scripted_broker import ScriptedBroker
 from lab import free_port, now, until
 
 LEASE_MS = 3000
@@ -125,3 +128,19 @@ def test_a_client_does_not_follow_its_address_to_another_cluster(lab, client, br
 
     link.backends = [broker.address]
     assert driver.expect("elected", "g").token > old.token
+
+
+def test_the_default_lease_is_five_seconds_at_any_broker(client):
+    with contextlib.closing(ScriptedBroker(valid_for=5)) as broker:
+        client("driver", on=broker.address)
+        assert broker.opens.history()[0].lease.ToMilliseconds() == 5000
+
+
+def test_only_a_join_opens_a_session(client, broker):
+    driver = client("driver", wait=False, env={"TENURE_SKIP_READY": "1"})
+    driver.send("observe g")
+    driver.expect("observed", "g", "vacant")
+    assert driver.participants("g") == []
+    assert broker.metrics()["tenure_sessions"] == 0
+    driver.lead("g")
+    assert broker.metrics()["tenure_sessions"] == 1

@@ -82,3 +82,17 @@ def test_a_failing_task_releases_and_backs_off(client, rival):
     # Pauses of 100, 200, 400 and 800 ms, which jitter may halve.
     assert seconds_between(elections[0].nanos, elections[-1].nanos) > 0.7
     assert rival.join("g").elected() > elections[-1].token
+
+
+def test_blocked_listeners_delay_no_stop_signal(client, rival):
+    """G1"""
+    driver = client("driver")
+    for index in range(20):
+        driver.send(f"join blocked{index} callback=slow:600000")
+    driver.expect_many(16, "elected")
+    driver.send("select g")
+    term = driver.expect("elected", "g")
+    successor = rival.join("g", priority=1, preempt=True)
+    driver.expect("stopping", "g", term.token, "preempted")
+    assert successor.elected() > term.token
+    driver.kill()

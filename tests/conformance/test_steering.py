@@ -2,6 +2,8 @@
 
 import collections
 
+import pytest
+
 from conformance.checks import last_act, start_acting, terms, whole_term
 from lab import pb, until
 
@@ -109,3 +111,22 @@ def test_members_of_a_spread_lead_fair_shares(client, broker):
     assert len(first.seen("lost")) == 3
     first.leave("jobs")
     until(lambda: not broker.api.groups(), "the roster and the shards to empty")
+
+
+@pytest.mark.parametrize("group", ["jobs/0", "jobs"], ids=["shard", "roster"])
+def test_one_eviction_ends_a_members_whole_spread(client, broker, group):
+    """G3, G8"""
+    first, second = client("first", wait=False), client("second", wait=False)
+    first.send("spread jobs 4")
+    first.expect_many(4, "elected")
+    second.send("spread jobs 4")
+    second.expect_many(2, "elected")
+    until(lambda: [each.candidates for each in broker.api.groups("jobs")] == [2] * 5, "both to stand for every shard")
+
+    broker.api.evict(group, "first")
+    first.expect("error", "jobs", "ABORTED")
+    first.expect_many(4, "lost")
+    second.expect_many(2, "elected")
+    until(lambda: [each.candidates for each in broker.api.groups("jobs")] == [1] * 5, "the first to leave them all")
+    assert not second.seen("lost")
+    first.lead("afterwards")

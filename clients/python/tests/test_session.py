@@ -43,7 +43,7 @@ def join(session, **fields):
 @pytest.fixture
 def session():
     """Its deadline is at 990 ms."""
-    session = Session(1000 * MS, None, None)
+    session = Session(1000 * MS, 200 * MS, None)
     session.open_stream(0)
     renew(session, 0)
     session.apply(renewed(0), 10 * MS)
@@ -178,16 +178,19 @@ def test_a_stream_is_silent_a_fifth_of_the_lease_after_it_last_spoke(session, le
 
 
 def test_without_a_deadline_a_broker_gets_two_seconds():
-    session = Session(1000 * MS, None, None)
+    session = Session(1000 * MS, 200 * MS, None)
     session.open_stream(0)
     assert not session.is_silent(1999 * MS)
     assert session.is_silent(2000 * MS)
 
 
-def test_the_first_broker_chooses_the_default_lease():
-    session = Session(None, None, None)
-    session.open_stream(0)
-    assert not session.take_request(0).open.HasField("lease")
-    session.apply(pb.SessionResponse(opened=pb.Opened(lease=Duration(seconds=2))), MS)
-    session.open_stream(MS)
-    assert session.take_request(MS).open.lease.seconds == 2
+def test_a_bulk_of_joins_waits_for_renewals_to_be_answered(session):
+    for _ in range(5000):
+        join(session)
+    first, second = session.take_request(20 * MS), session.take_request(21 * MS)
+    assert [(len(each.join), each.renew.stamp) for each in (first, second)] == [(1000, 20 * MS), (1000, 21 * MS)]
+    assert session.take_request(22 * MS) is None
+    renew(session, 200)
+    session.apply(renewed(20), 210 * MS)
+    assert len(session.take_request(210 * MS).join) == 1000
+    assert session.take_request(210 * MS) is None

@@ -79,10 +79,20 @@ impl Client {
     /// Ends all terms and leaves all groups, then waits up to one lease for the broker to confirm. Closing twice is
     /// harmless.
     ///
-    /// Selectors' tasks are signalled and awaited first, so such a task must not await this itself.
+    /// Selectors' tasks are signalled and awaited first. In such a task this only signals them, and the rest follows
+    /// when they have returned.
     pub async fn close(&self) {
         self.0.closing.cancel();
         self.engine().with(Session::resign_all);
+        if self.is_in_own_task() {
+            let client = self.clone();
+            tokio::spawn(async move { client.shut_down().await });
+        } else {
+            self.shut_down().await;
+        }
+    }
+
+    async fn shut_down(&self) {
         self.0.selectors.closed().await;
         self.engine().with(Session::close);
         self.engine().finished().await;

@@ -31,6 +31,9 @@ pub enum Error {
     /// An operator removed the candidacy.
     #[error("evicted from {group:?}")]
     Evicted { group: String },
+    /// The client panicked, and has ended all its terms.
+    #[error("the client failed; the panic's message says why")]
+    Internal,
     /// The client, or the latch, has been closed.
     #[error("closed")]
     Closed,
@@ -45,6 +48,7 @@ impl Error {
             Self::Status { code, .. } | Self::Refused { code, .. } => *code,
             Self::ClusterMismatch { .. } => Code::FailedPrecondition,
             Self::Evicted { .. } => Code::Aborted,
+            Self::Internal => Code::Internal,
             Self::Closed => Code::Cancelled,
         }
     }

@@ -14,6 +14,11 @@ use crate::{Candidacy, Candidate, Client, Result, Term, backoff::doubling, engin
 const FIRST_BACKOFF: Duration = Duration::from_millis(100);
 const MAX_BACKOFF: Duration = Duration::from_secs(5);
 
+tokio::task_local! {
+    /// The selector whose task is being polled.
+    static RUNNING: Arc<Control>;
+}
+
 /// What a selector does when its task has returned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Repeat {
@@ -52,7 +57,7 @@ impl Client {
         let closing = self.0.closing.child_token();
         let control = Arc::new(Control { client: self.clone(), closing, seat: Mutex::new(first.0.key) });
         let (report, outcome) = watch::channel(None);
-        let turns = control.clone().take_turns(candidate, first, repeat, task);
+        let turns = RUNNING.scope(control.clone(), control.clone().take_turns(candidate, first, repeat, task));
         let running = self.0.selectors.subscribe();
         tokio::spawn(async move {
             let last = turns.await;
@@ -61,6 +66,10 @@ impl Client {
             report.send_replace(Some(last.status().failure().map_or(Ok(()), Err)));
         });
         Selector { control, outcome }
+    }
+
+    pub(crate) fn is_in_own_task(&self) -> bool {
+        RUNNING.try_with(|running| Arc::ptr_eq(&running.client.0, &self.0)) == Ok(true)
     }
 }
 
@@ -73,10 +82,18 @@ impl Selector {
     }
 
     /// Signals the task at once. The future waits for it to return, then up to one lease for the broker to confirm.
-    /// Closing twice is harmless.
+    /// In the task itself it does not wait. Closing twice is harmless.
     pub fn close(&self) -> impl Future<Output = ()> + Send + '_ {
         self.control.resign();
-        self.finished().map(drop)
+        async {
+            if !self.is_in_own_task() {
+                drop(self.finished().await);
+            }
+        }
+    }
+
+    pub(crate) fn is_in_own_task(&self) -> bool {
+        RUNNING.try_with(|running| Arc::ptr_eq(running, &self.control)) == Ok(true)
     }
 }
 

@@ -1,6 +1,6 @@
 use std::{fmt::Display, sync::Arc};
 
-use futures::{FutureExt, StreamExt, TryStreamExt, stream::FuturesUnordered};
+use futures::{TryStreamExt, stream::FuturesUnordered};
 
 use crate::{Candidate, Client, Error, Latch, Repeat, Result, Selector, Term, proto};
 
@@ -9,8 +9,10 @@ const MAX_SHARDS: u32 = 100_000;
 /// Membership of a fleet that shares the lead of many groups evenly. Dropping it signals all its tasks to stop.
 #[derive(Debug)]
 #[must_use = "dropping a spread stops it"]
-pub struct Spread {
-    // Declared first, so that it is left first: the broker then hands this member no more shards.
+pub struct Spread(Arc<Parts>);
+
+#[derive(Debug)]
+struct Parts {
     roster: Latch,
     shards: Vec<Selector>,
 }
@@ -37,23 +39,62 @@ impl Client {
             self.selector(candidate, Repeat::Requeue, move |term| task(shard, term))
         };
         let shards = (0..shards).map(start).collect();
-        Ok(Spread { shards, roster: self.latch(roster) })
+        let parts = Arc::new(Parts { shards, roster: self.latch(roster) });
+        tokio::spawn(parts.clone().end_together());
+        Ok(Spread(parts))
     }
 }
 
 impl Spread {
-    /// Waits until it is closed. It fails as soon as the roster or one shard is refused or evicted; the rest go on.
+    /// Waits until it is closed and its tasks have returned. A refusal or an eviction in any one group closes it, and
+    /// is the error.
     pub async fn finished(&self) -> Result<()> {
+        let outcome = self.0.first_failure().await;
+        self.0.ended().await;
+        outcome
+    }
+
+    /// Signals all tasks at once. The future waits for them to return, then up to one lease for the broker to confirm.
+    /// In one of those tasks it does not wait. Closing twice is harmless.
+    pub fn close(&self) -> impl Future<Output = ()> + Send + '_ {
+        self.0.resign();
+        async {
+            if !self.0.shards.iter().any(Selector::is_in_own_task) {
+                futures::future::join(self.0.roster.close(), self.0.ended()).await;
+            }
+        }
+    }
+}
+
+impl Drop for Spread {
+    fn drop(&mut self) {
+        self.0.resign();
+    }
+}
+
+impl Parts {
+    /// The broker counts on each member to stand for every shard.
+    async fn end_together(self: Arc<Self>) {
+        if self.first_failure().await.is_err() {
+            self.resign();
+        }
+    }
+
+    /// Leaves the roster first, so that the broker hands this member no more shards.
+    fn resign(&self) {
+        drop(self.roster.close());
+        self.shards.iter().for_each(|shard| drop(shard.close()));
+    }
+
+    async fn first_failure(&self) -> Result<()> {
         let roster = self.roster.events().try_for_each(|_| async { Ok(()) });
         let shards = self.shards.iter().map(Selector::finished).collect::<FuturesUnordered<_>>().try_collect::<()>();
         futures::future::try_join(roster, shards).await.map(drop)
     }
 
-    /// Signals all tasks at once. The future waits for them to return, then up to one lease for the broker to confirm.
-    /// Closing twice is harmless.
-    pub fn close(&self) -> impl Future<Output = ()> + Send + '_ {
-        let roster = self.roster.close();
-        let shards = self.shards.iter().map(Selector::close).collect::<FuturesUnordered<_>>().collect::<()>();
-        futures::future::join(roster, shards).map(drop)
+    async fn ended(&self) {
+        for shard in &self.shards {
+            drop(shard.finished().await);
+        }
     }
 }

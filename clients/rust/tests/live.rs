@@ -1,8 +1,14 @@
 //! What the drivers' line protocol does not reach. `tests/packages/test_rust.py` runs these with `TENURE_BROKER` set.
 
-use std::{env, thread, time::Duration};
+use std::{
+    env,
+    sync::{Arc, OnceLock},
+    thread,
+    time::Duration,
+};
 
-use tenure_client::{Candidate, Client, Error, Event, Reason, Repeat, clock};
+use futures::FutureExt;
+use tenure_client::{Candidate, Client, Error, Event, Reason, Repeat, Selector, Spread, clock};
 use tokio::sync::mpsc;
 
 const LEASE: Duration = Duration::from_secs(2);
@@ -84,4 +90,31 @@ async fn g5_a_selector_outlives_a_panic_but_not_an_eviction() {
     assert!(!first.is_valid() && second.token() > first.token());
     client.evict("panics", "a", None).await.unwrap();
     assert_eq!(selector.finished().await, Err(Error::Evicted { group: "panics".into() }));
+}
+
+#[tokio::test]
+#[ignore = "needs a broker"]
+async fn a_task_may_close_its_own_selector_spread_or_client() {
+    let own = client("a");
+    let (selector, spread) = (Arc::new(OnceLock::<Selector>::new()), Arc::new(OnceLock::<Spread>::new()));
+    let (its_selector, its_spread, its_client) = (selector.clone(), spread.clone(), own.clone());
+    let close_selector = move |_| {
+        let it = its_selector.clone();
+        async move { it.wait().close().map(Ok::<(), Error>).await }
+    };
+    let close_spread = move |_, _| {
+        let it = its_spread.clone();
+        async move { it.wait().close().map(Ok::<(), Error>).await }
+    };
+    let close_client = move |_| {
+        let it = its_client.clone();
+        async move { it.close().map(Ok::<(), Error>).await }
+    };
+    let all = async {
+        selector.get_or_init(|| own.selector("own", Repeat::Requeue, close_selector)).finished().await?;
+        spread.get_or_init(|| own.spread("own-set", 2, close_spread).unwrap()).finished().await?;
+        own.selector("own", Repeat::Requeue, close_client).finished().await
+    };
+    assert_eq!(tokio::time::timeout(Duration::from_secs(30), all).await, Ok(Ok(())));
+    assert_eq!(client("b").leader("own").await, Ok(None));
 }

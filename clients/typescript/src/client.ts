@@ -1,6 +1,6 @@
 import { addAbortListener, setMaxListeners } from "node:events";
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
-import { abortable } from "./async.js";
+import { abortable, inBatches } from "./async.js";
 import { Cluster } from "./cluster.js";
 import { type CandidateOptions, Contender } from "./contender.js";
 import { closedError, invalid } from "./errors.js";
@@ -13,6 +13,7 @@ import { type ClientOptions, settle } from "./options.js";
 import { type Participant, toParticipant } from "./participant.js";
 import { Selector, type Task } from "./selector.js";
 import { type ShardTask, Spread, type SpreadOptions } from "./spread.js";
+import { unlessInOwnTask } from "./task.js";
 import { Term } from "./term.js";
 
 const { method } = Leadership;
@@ -39,7 +40,7 @@ export interface Group {
   candidates: number;
 }
 
-/** One session with a cluster of brokers. It connects in the background, and keeps the process alive until closed. */
+/** One session with a cluster of brokers. From its first join or `ready` it keeps the process alive until closed. */
 export class Tenure implements AsyncDisposable {
   readonly #cluster: Cluster;
   readonly #link: Link;
@@ -55,6 +56,7 @@ export class Tenure implements AsyncDisposable {
 
   /** Resolves when the client holds its first lease. Rejects if the brokers refuse it or belong to two clusters. */
   ready({ signal }: Abortable = {}): Promise<void> {
+    this.#link.open();
     return abortable(this.#link.ready.promise, signal);
   }
 
@@ -76,7 +78,7 @@ export class Tenure implements AsyncDisposable {
     }
   }
 
-  /** Runs the task when elected. Closing waits for the task, so the task itself must not wait for a close. */
+  /** Runs the task when elected. */
   select(group: string, task: Task, { requeue = false, ...options }: SelectorOptions = {}): Selector {
     const contender = new Contender(this.#link, { ...options, group }, true);
     return this.#enrol(() => new Selector(this.#members, contender, task, requeue, this.#link.settings.logger));
@@ -146,9 +148,9 @@ export class Tenure implements AsyncDisposable {
     await this.#cluster.steer(method.evict, { group, candidate, timeout: durationFromMs(timeoutMs) }, timeoutMs);
   }
 
-  /** Ends every term, waits for the selectors' tasks, then waits for the broker for at most one lease. */
+  /** Ends every term, waits for the selectors' tasks, then for the broker for at most one lease. A task does not wait. */
   close(): Promise<void> {
-    return (this.#closed ??= this.#shutDown());
+    return unlessInOwnTask(this.#members, (this.#closed ??= this.#shutDown()));
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -157,7 +159,7 @@ export class Tenure implements AsyncDisposable {
 
   async #shutDown(): Promise<void> {
     this.#closing.abort();
-    await Promise.all([...this.#members].map((member) => member.end()));
+    await inBatches([...this.#members], (member) => member.end());
     await this.#link.close();
     this.#cluster.close();
   }

@@ -21,6 +21,8 @@ export class Cluster {
   constructor(readonly settings: Settings) {
     this.#id = settings.clusterId;
     this.identified = this.#identify();
+    // The first join or call reports it.
+    this.identified.catch(() => undefined);
   }
 
   connect(address: Address): Connection {

@@ -6,7 +6,7 @@ import { atMost, Deferred } from "./async.js";
 import type { Candidacy } from "./candidacy.js";
 import { suspendCountingClock } from "./clock.js";
 import type { Cluster } from "./cluster.js";
-import { closedError, type TenureError } from "./errors.js";
+import { closedError, TenureError } from "./errors.js";
 import * as pb from "./generated/tenure/v1/leadership_pb.js";
 import type { Settings } from "./options.js";
 import { LONGEST_PAUSE_MS, Rotation } from "./rotation.js";
@@ -32,6 +32,7 @@ export class Link {
   readonly #stopped = new AbortController();
   /** The last complaint about each broker, so that a retry does not repeat it. */
   readonly #complaints = new Map<string, string>();
+  #running: Promise<void> | undefined;
   #stream: Stream | undefined;
   #timer: NodeJS.Timeout | undefined;
   #timerAt = Infinity;
@@ -42,12 +43,12 @@ export class Link {
     this.settings = cluster.settings;
     this.#session = new Session(this.settings.leaseMs, this.settings.stopMarginMs);
     this.#rotation = new Rotation(this.settings.addresses);
-    this.#run().catch((error: unknown) => {
-      if (this.#stopped.signal.aborted) return;
-      this.failure = error as TenureError;
-      this.settings.logger.warn(`tenure: giving up: ${this.failure.message}`);
-      this.ready.reject(error);
-      this.#session.fail(this.failure);
+  }
+
+  /** Starts the session, which a client that only looks and observes never needs. */
+  open(): void {
+    this.#running ??= this.#run().catch((error: unknown) => {
+      this.#fail(error);
     });
   }
 
@@ -56,7 +57,9 @@ export class Link {
   }
 
   join(candidacy: Candidacy): void {
+    this.open();
     this.#session.join(candidacy);
+    if (this.failure) this.#session.fail(this.failure);
     this.#flushSoon();
   }
 
@@ -73,13 +76,39 @@ export class Link {
   /** Waits, for at most one lease, until the broker has confirmed every leave. */
   async close(): Promise<void> {
     this.ready.reject(closedError("client"));
-    if (!this.#session.idle) {
+    if (!this.#session.idle && !this.failure) {
       this.#closing = new Deferred();
       await atMost(this.settings.leaseMs, this.#closing.promise);
     }
+    this.#stop();
+  }
+
+  #stop(): void {
     this.#stopped.abort();
     this.#stream?.end("closed");
     clearTimeout(this.#timer);
+    this.#closing?.resolve();
+  }
+
+  #fail(cause: unknown): void {
+    if (this.#stopped.signal.aborted) return;
+    this.failure =
+      cause instanceof TenureError
+        ? cause
+        : new TenureError("INTERNAL", `the client failed: ${String(cause)}`, { cause });
+    this.#session.fail(this.failure);
+    this.ready.reject(this.failure);
+    this.settings.logger.warn(`tenure: giving up: ${this.failure.message}`);
+    this.#stop();
+  }
+
+  /** A process may outlive an uncaught exception, and its terms would then have no timer. */
+  #guard(step: () => void): void {
+    try {
+      step();
+    } catch (cause) {
+      this.#fail(cause);
+    }
   }
 
   async #run(): Promise<void> {
@@ -127,7 +156,10 @@ export class Link {
     call.on("data", (response: pb.SessionResponse) => {
       const stranger = response.opened && this.cluster.admit(response.opened.clusterId, address);
       if (stranger) finish(stranger);
-      if (this.#stream === stream) this.#receive(response);
+      if (this.#stream === stream)
+        this.#guard(() => {
+          this.#receive(response);
+        });
     });
     // The status event follows with the same news.
     call.on("error", () => undefined);
@@ -157,7 +189,9 @@ export class Link {
     queueMicrotask(() => {
       process.nextTick(() => {
         this.#flushQueued = false;
-        this.#flush();
+        this.#guard(() => {
+          this.#flush();
+        });
       });
     });
   }
@@ -189,8 +223,10 @@ export class Link {
   readonly #tick = (): void => {
     this.#timerAt = Infinity;
     clearTimeout(this.#timer);
-    if (!this.#session.tick(this.#now())) this.#stream?.end("no answer");
-    this.#flush();
+    this.#guard(() => {
+      if (!this.#session.tick(this.#now())) this.#stream?.end("no answer");
+      this.#flush();
+    });
   };
 }
 

@@ -1,3 +1,5 @@
+import { unlessInOwnTask } from "./task.js";
+
 /** What a client ends when it closes. */
 export abstract class Member implements AsyncDisposable {
   #ended: Promise<void> | undefined;
@@ -6,9 +8,12 @@ export abstract class Member implements AsyncDisposable {
   /** @internal */
   constructor(private readonly members: Set<Member>) {}
 
-  /** Ends any term, then waits for the broker to confirm, for at most one lease. Closing twice is harmless. */
+  /**
+   * Ends any term, then waits for the broker to confirm, for at most one lease. Its own task does not wait. Closing
+   * twice is harmless.
+   */
   close(): Promise<void> {
-    return (this.#closed ??= this.end().then(() => this.confirmed()));
+    return unlessInOwnTask(this, (this.#closed ??= this.end().then(() => this.confirmed())));
   }
 
   [Symbol.asyncDispose](): Promise<void> {

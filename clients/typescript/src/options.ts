@@ -72,7 +72,20 @@ export function settle(options: ClientOptions): Settings {
   if (bearerToken && exposed && !tls) throw invalid(`a bearer token needs TLS to reach ${exposed.name}`);
   const clusterId = headerValue("clusterId", options.clusterId);
   const id = checkLength("id", options.id ?? `${hostname()}:${process.pid}`, 255);
-  return { addresses, id, leaseMs, stopMarginMs, clusterId, tieToProcess, tls, bearerToken, logger };
+  return { addresses, id, leaseMs, stopMarginMs, clusterId, tieToProcess, tls, bearerToken, logger: harmless(logger) };
+}
+
+/** A logger that throws must stop neither the session nor a selector. */
+function harmless(logger: Logger): Logger {
+  return {
+    warn(message) {
+      try {
+        logger.warn(message);
+      } catch (error) {
+        process.emitWarning(`${message} (and the logger failed: ${String(error)})`);
+      }
+    },
+  };
 }
 
 /** The broker checks all else, but an oversized field would end the stream that every candidacy shares. */

@@ -9,7 +9,6 @@ import {
   Standing,
 } from "./generated/tenure/v1/leadership_pb.js";
 
-const MAX_ENTRIES = 1000;
 const MAX_BYTES = 512 * 1024;
 /** More than an entry's numbers, secret and framing take. */
 const ENTRY_OVERHEAD = 96;
@@ -22,14 +21,14 @@ export class Outbox {
   readonly publishes = new Set<Candidacy>();
 
   /** Moves as much as fits into the request, and returns the number of entries. Joins wait without `onJoin`. */
-  fill(request: SessionRequest, onJoin: ((candidacy: Candidacy) => void) | undefined): number {
+  fill(request: SessionRequest, room: number, onJoin: ((candidacy: Candidacy) => void) | undefined): number {
     let entries = 0;
     let bytes = 0;
     let full = false;
     const drain = (queue: Set<Candidacy>, size: (join: Join) => number, add: (candidacy: Candidacy) => void): void => {
       for (const candidacy of queue) {
         bytes += ENTRY_OVERHEAD + size(candidacy.join);
-        full ||= entries === MAX_ENTRIES || bytes > MAX_BYTES;
+        full ||= entries === room || bytes > MAX_BYTES;
         if (full) return;
         entries++;
         queue.delete(candidacy);

@@ -2,6 +2,7 @@ import { atMost, Deferred } from "./async.js";
 import type { Contender } from "./contender.js";
 import { Member } from "./member.js";
 import type { Logger } from "./options.js";
+import { runTask } from "./task.js";
 import { Term } from "./term.js";
 
 const FIRST_BACKOFF_MS = 100;
@@ -17,6 +18,7 @@ export class Selector extends Member {
    * or evicted, or when its only task has failed.
    */
   readonly done: Promise<void>;
+  readonly #task: Task;
   #closing = false;
   /** Cuts short whatever the selector is doing. */
   #interrupt: (() => void) | undefined;
@@ -25,11 +27,12 @@ export class Selector extends Member {
   constructor(
     members: Set<Member>,
     private readonly contender: Contender,
-    private readonly task: Task,
+    task: Task,
     private readonly requeue: boolean,
     private readonly logger: Logger,
   ) {
     super(members);
+    this.#task = (term) => runTask([this, members], () => task(term));
     this.done = this.#run().finally(() => members.delete(this));
     this.done.catch((error: unknown) => {
       logger.warn(`tenure: the selector of ${contender.group} has stopped: ${String(error)}`);
@@ -84,7 +87,7 @@ export class Selector extends Member {
       this.#interrupt = () => {
         term.stop();
       };
-      await this.task(term);
+      await this.#task(term);
       return undefined;
     } catch (error) {
       const stopped = term.token === 0n || (term.reason && error instanceof Error && error.name === "AbortError");

@@ -4,6 +4,7 @@ import type { Candidacy, Reason } from "./candidacy.js";
 import { codeName, TenureError } from "./errors.js";
 import * as pb from "./generated/tenure/v1/leadership_pb.js";
 import { Outbox } from "./outbox.js";
+import { Window } from "./window.js";
 
 const DRIFT_ALLOWANCE = 0.99;
 const PATIENCE_WITHOUT_DEADLINE_MS = 2000;
@@ -14,6 +15,7 @@ interface Stream {
   /** When the next renewal is due, or "now" once it waits to be sent. */
   renewAt: number | "now";
   lastStamp: bigint;
+  window: Window;
   /** Since when the broker has owed an answer and said nothing. */
   silentSince: number | undefined;
 }
@@ -70,15 +72,21 @@ export class Session {
     }
   }
 
-  /** Gives up on a session that never had a lease. */
+  /** Ends every candidacy, without a word to the broker. */
   fail(error: TenureError): void {
-    for (const candidacy of [...this.#outbox.joins]) this.#end(candidacy, "refused", error);
+    this.#deadline = this.#stream = undefined;
+    const all = [...this.#sent.values(), ...this.#outbox.joins];
+    this.#sent.clear();
+    for (const candidacy of all) {
+      candidacy.gone.resolve();
+      if (!candidacy.left) this.#end(candidacy, "expired", error);
+    }
   }
 
   /** Rules 8 and 9: starts a new stream. */
   open(now: number, process?: pb.Process): void {
     const open = create(pb.OpenSchema, { lease: durationFromMs(this.lease), attempt: ++this.#attempt, process });
-    this.#stream = { open, renewAt: "now", lastStamp: 0n, silentSince: now };
+    this.#stream = { open, renewAt: "now", lastStamp: 0n, window: new Window(), silentSince: now };
     const { resumes, leaves, publishes } = this.#outbox;
     for (const queue of [resumes, leaves, publishes]) queue.clear();
     for (const candidacy of this.#rostersLast()) resumes.add(candidacy);
@@ -96,10 +104,12 @@ export class Session {
     const request = create(pb.SessionRequestSchema, { open: stream.open });
     stream.open = undefined;
     const onJoin = (candidacy: Candidacy): unknown => this.#sent.set(candidacy.join.candidacy, candidacy);
-    const entries = this.#outbox.fill(request, this.hasLease(now) ? onJoin : undefined);
-    if (stream.renewAt === "now" && this.#outbox.resumes.size === 0) {
-      stream.renewAt = now + this.lease / 5;
+    const entries = this.#outbox.fill(request, stream.window.room, this.hasLease(now) ? onJoin : undefined);
+    stream.window.add(entries - request.resume.length);
+    if ((stream.renewAt === "now" || stream.window.wantsRenewal) && this.#outbox.resumes.size === 0) {
+      if (stream.renewAt === "now") stream.renewAt = now + this.lease / 5;
       stream.lastStamp = BigInt(Math.floor(now * 1000));
+      stream.window.renew(stream.lastStamp);
       request.renew = create(pb.RenewSchema, { stamp: stream.lastStamp });
     }
     return entries > 0 || request.renew ? request : undefined;
@@ -112,6 +122,7 @@ export class Session {
     for (const event of events) this.#apply(event);
     if (stream.silentSince !== undefined) stream.silentSince = now;
     if (!renewed) return;
+    stream.window.answer(renewed.stamp);
     if (renewed.stamp === stream.lastStamp && stream.renewAt !== "now") stream.silentSince = undefined;
     // `durationMs` would round, perhaps up.
     const validFor = Number(renewed.validFor?.seconds ?? 0) * 1000 + (renewed.validFor?.nanos ?? 0) / 1e6;

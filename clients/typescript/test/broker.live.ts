@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test, type TestContext } from "node:test";
 import { type ClientOptions, Tenure } from "../src/index.js";
+import { Session } from "../src/session.js";
 
 function connect(t: TestContext, options: ClientOptions = {}): Tenure {
   const client = new Tenure(options);
@@ -69,3 +70,32 @@ test("refusals and a task's failure reach the caller", async (t) => {
   await assert.rejects(client.observe(" padded").next(), { code: "INVALID_ARGUMENT" });
   await assert.rejects(client.select("failing", () => assert.fail("broken")).done, /broken/);
 });
+
+test("a task may close its own selector, spread or client", async (t) => {
+  const client = connect(t);
+  const selector = client.select("own", (): Promise<void> => selector.close(), { requeue: true });
+  await selector.done;
+  const spread = client.spread("own-set", 2, (): Promise<void> => spread.close());
+  await spread.done;
+  await client.select("own", () => client.close(), { requeue: true }).done;
+  await client.close();
+  assert.equal(await connect(t).leader("own"), undefined);
+});
+
+for (const step of ["tick", "nextRequest", "receive"] as const) {
+  test(`G1, G3: when ${step} and the logger throw, terms end and the client fails`, async (t) => {
+    const fail = (): never => assert.fail("broken");
+    const client = connect(t, { logger: { warn: fail } });
+    const latch = client.latch(`${step}-latch`);
+    const token = await latch.waitForLead();
+    const events = latch[Symbol.asyncIterator]();
+    const term = await client.lead(step);
+    t.mock.method(Session.prototype, step, fail);
+    await once(term.signal, "abort");
+    assert.deepEqual(
+      [term.isLeader(), (await events.next()).value],
+      [false, { type: "lost", token, reason: "expired" }],
+    );
+    await assert.rejects(events.next(), { code: "INTERNAL" });
+  });
+}

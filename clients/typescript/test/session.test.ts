@@ -183,3 +183,15 @@ test("an expiry leaves a spread's roster first", () => {
     [1n, 2n],
   );
 });
+
+test("a bulk of joins waits for renewals to be answered", () => {
+  const rig = new Rig();
+  const sizes = (now: number): number[] => rig.drain(now).map(({ join }) => join.length);
+  for (let i = 0; i < 5000; i++) rig.queue();
+  assert.equal(rig.session.nextRequest(20)?.renew?.stamp, 20_000n);
+  assert.deepEqual(sizes(21), [1000]);
+  rig.session.tick(200);
+  assert.equal(rig.session.nextRequest(200)?.renew?.stamp, 200_000n);
+  rig.renewed(20, 210);
+  assert.deepEqual(sizes(210), [1000]);
+});

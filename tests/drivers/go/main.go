@@ -39,7 +39,9 @@ func main() {
 		os.Exit(1)
 	}
 	d := &driver{client: client, candidates: map[string]*candidate{}}
-	d.background("-", func() error { return answer(client.Ready(context.Background()), "ready", "-") })
+	if os.Getenv("TENURE_SKIP_READY") == "" {
+		d.background("-", func() error { return answer(client.Ready(context.Background()), "ready", "-") })
+	}
 	for input := bufio.NewScanner(os.Stdin); input.Scan(); {
 		if words := strings.Fields(input.Text()); len(words) > 0 {
 			words = append(words, "-")[:max(len(words), 2)]

@@ -73,6 +73,9 @@ final class Driver {
   }
 
   private void announce() throws InterruptedException {
+    if (System.getenv("TENURE_SKIP_READY") != null) {
+      return;
+    }
     try {
       client.blockUntilConnected();
       Output.print("ready", "-");

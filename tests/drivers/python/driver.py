@@ -185,7 +185,7 @@ def main(brokers: str, lease_ms: str, id: str) -> None:
         client = tenure.Client(
             brokers,
             id=id,
-            lease=int(lease_ms) / 1000 or None,
+            lease=int(lease_ms) / 1000 or 5,
             cluster_id=os.environ.get("TENURE_CLUSTER_ID"),
             ca=os.environ.get("TENURE_TLS_CA"),
             certificate=os.environ.get("TENURE_TLS_CERT"),
@@ -197,7 +197,8 @@ def main(brokers: str, lease_ms: str, id: str) -> None:
         sys.exit(1)
     with client:
         driver = Driver(client)
-        driver.obey("ready")
+        if "TENURE_SKIP_READY" not in os.environ:
+            driver.obey("ready")
         for line in sys.stdin:
             if words := line.split():
                 driver.obey(*words)

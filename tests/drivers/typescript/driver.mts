@@ -1,7 +1,7 @@
 // The TypeScript client behind the line protocol of ../README.md.
 import { once } from "node:events";
 import { createInterface } from "node:readline";
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import * as tenure from "../../../clients/typescript/src/index.js";
 
 type Options = Map<string, string | undefined>;
@@ -52,6 +52,14 @@ function numbered(prefix: string, count: string | undefined): string[] {
   return Array.from({ length: Number(count) }, (_, index) => `${prefix}${index}`);
 }
 
+/** Renewals share the event loop, so a long loop must yield. */
+async function politely<T>(items: T[], step: (item: T) => unknown): Promise<void> {
+  for (const [index, item] of items.entries()) {
+    if (index % 500 === 499) await nextTurn();
+    step(item);
+  }
+}
+
 async function join(group: string, options: Options): Promise<void> {
   const priority = Number(options.get("priority") ?? 0);
   const latch = client.latch(group, { priority, preempt: options.has("preempt"), value: options.get("value") });
@@ -94,9 +102,11 @@ async function keep(group: string, member: tenure.Selector | tenure.Spread): Pro
 async function leave(name: string, groups: string[]): Promise<void> {
   const leaving = groups.map((group) => found(members, group));
   const at = process.hrtime.bigint();
-  const closed = Promise.all(leaving.map((member) => member.close().then(() => member.close())));
+  const closed: Promise<void>[] = [];
+  const begun = politely(leaving, (member) => closed.push(member.close().then(() => member.close())));
   print(["left", name], at);
-  await closed;
+  await begun;
+  await Promise.all(closed);
   print(["closed", name]);
 }
 
@@ -121,9 +131,7 @@ async function awaitLead(group: string, ms: number): Promise<boolean> {
 
 const commands: Record<string, (group: string, words: string[]) => unknown> = {
   join: (group, words) => join(group, parse(words)),
-  many: (prefix, [count]) => {
-    for (const group of numbered(prefix, count)) void run("join", group, []);
-  },
+  many: (prefix, [count]) => politely(numbered(prefix, count), (group) => void run("join", group, [])),
   select: (group, words) => {
     const options = parse(words);
     return keep(group, client.select(group, task(options), { requeue: options.has("requeue") }));
@@ -179,7 +187,8 @@ async function run(name: string, group: string, words: string[]): Promise<void> 
   }
 }
 
-client.ready().then(
+const ready = process.env.TENURE_SKIP_READY ? undefined : client.ready();
+ready?.then(
   () => {
     print(["ready", "-"]);
   },

@@ -11,13 +11,25 @@ from typing import TypedDict
 
 from tenure._brokers import Brokers, File, is_socket
 from tenure._clock import SECOND
-from tenure._connection import Connection, log
+from tenure._connection import Connection
 from tenure._errors import Closed, InvalidArgument
 from tenure._lookups import Lookups
-from tenure._seats import LatchSeat, RosterSeat, Seat, T, TaskSeat, TermSeat, checked, close_seats
+from tenure._pool import log
+from tenure._seats import (
+    LatchSeat,
+    RosterSeat,
+    Seat,
+    T,
+    TaskSeat,
+    TermSeat,
+    checked,
+    close_seats,
+    in_batches,
+    in_own_task,
+)
 from tenure._session import Session
 from tenure._values import Event
-from tenure._waiting import Steps, Until
+from tenure._waiting import Steps, Until, block
 from tenure.v1 import leadership_pb2 as pb
 
 
@@ -40,7 +52,7 @@ class BaseClient:
         brokers: str | Sequence[str] | None = None,
         *,
         id: str | None = None,
-        lease: float | None = None,
+        lease: float = 5,
         stop_margin: float | None = None,
         cluster_id: str | None = None,
         tie_to_process: bool = True,
@@ -50,15 +62,16 @@ class BaseClient:
         key: File | None = None,
         bearer_token: str | None = None,
     ) -> None:
-        """Connects in the background. Times are in seconds; docs/clients.md explains the options."""
-        if lease is not None and not 0.25 <= lease <= 86_400:
+        """Connects in the background, when first used. Times are in seconds; docs/clients.md explains the options."""
+        if not 0.25 <= lease <= 86_400:
             raise InvalidArgument(f"the lease must be from 0.25 s to a day, not {lease} s")
-        if stop_margin is not None and not 0 <= stop_margin <= (lease or 5) / 2:
+        stop_margin = lease / 5 if stop_margin is None else stop_margin
+        if not 0 <= stop_margin <= lease / 2:
             raise InvalidArgument(f"the stop margin must be from zero to half the lease, not {stop_margin} s")
         self.id: str = checked("id", f"{socket.gethostname()}:{os.getpid()}" if id is None else id, 255)
         known = Brokers(brokers, cluster_id, tls, ca, certificate, key, bearer_token)
         process = _this_process() if tie_to_process and any(map(is_socket, known.addresses)) else None
-        self._connection = Connection(known, Session(_nanos(lease), _nanos(stop_margin), process))
+        self._connection = Connection(known, Session(round(lease * SECOND), round(stop_margin * SECOND), process))
         self._lookups = Lookups(self._connection)
         self._seats: dict[Seat, None] = {}
         self._closing = False
@@ -76,12 +89,14 @@ class BaseClient:
         )
 
     def _enter(self, seats: Sequence[Seat]) -> None:
-        with self._connection.editing():
+        def enter(seat: Seat) -> None:
             self._connection.check()
             if self._closing:
                 raise Closed("the client is closed")
-            for seat in seats:
-                seat.enter()
+            self._connection.open()
+            seat.enter()
+
+        in_batches(self._connection, seats, enter)
 
     def _lead(self, group: str, candidate: Candidate, kind: type[T], timeout: float | None) -> Steps[T]:
         seat = TermSeat(self._connection, self._seats, self._join(group, candidate), kind)
@@ -123,6 +138,7 @@ class BaseClient:
     def _ready(self, timeout: float | None) -> Steps[None]:
         connection = self._connection
         connection.check()
+        connection.open()
         if not (
             yield Until(connection.changes, lambda: connection.session.renewed_attempt or connection.error, timeout)
         ):
@@ -134,6 +150,9 @@ class BaseClient:
         if connection.forked:
             return
         self._closing = True
+        if in_own_task(self._seats):
+            yield from close_seats(connection, self._seats)
+            return connection.pool.submit(lambda: block(self._close()))
         try:
             left = yield from close_seats(connection, self._seats)
             yield Until(connection.changes, lambda: connection.session.settled or connection.error, left())
@@ -179,10 +198,6 @@ class BaseSelector:
 
     def _close(self, wait: bool = True) -> Steps[object]:
         return close_seats(self._seats[0].connection, self._seats, wait)
-
-
-def _nanos(seconds: float | None) -> int | None:
-    return None if seconds is None else round(seconds * SECOND)
 
 
 def _this_process() -> pb.Process | None:

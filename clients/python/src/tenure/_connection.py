@@ -2,24 +2,22 @@
 
 import contextlib
 import itertools
-import logging
 import math
 import os
 import threading
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 
 import grpc
 
 from tenure._brokers import Brokers, Rounds
 from tenure._clock import SECOND, now
-from tenure._errors import Closed, TenureError, from_rpc
-from tenure._pool import Pool, start_thread
+from tenure._errors import Closed, TenureError, from_rpc, internal
+from tenure._pool import Pool, log, start_thread
 from tenure._session import Candidacy, Session
 from tenure._waiting import Changes
 from tenure.v1 import leadership_pb2 as pb
 from tenure.v1.leadership_pb2_grpc import LeadershipStub
-
-log = logging.getLogger("tenure")
 
 
 class Connection:
@@ -36,6 +34,7 @@ class Connection:
         self._sender = threading.Condition(self._lock)
         self._timer = threading.Condition(self._lock)
         self._alarm = 0
+        self._wanted = False
         start_thread("session", self._keep)
 
     @property
@@ -48,6 +47,13 @@ class Connection:
             raise Closed("this client belongs to the parent process")
         if self.error:
             raise self.error.with_traceback(None)
+
+    def open(self) -> None:
+        """Starts the session. A client that only looks and observes never needs one."""
+        with self._lock:
+            if not self._wanted:
+                self._wanted = True
+                self._timer.notify()
 
     def leads(self, candidacy: Candidacy) -> bool:
         if self.forked:
@@ -81,13 +87,30 @@ class Connection:
                 session.fail(error)
                 self.pool.close()
                 self._timer.notify()
+                self._sender.notify_all()
+
+    @contextlib.contextmanager
+    def _fatal(self) -> Iterator[None]:
+        """Ends the client if a change to the session breaks off, since a `lost` may have been skipped."""
+        try:
+            yield
+        except Exception as cause:
+            error = internal(cause)
+            self.end(error)
+            self.pool.submit(lambda: log.error("giving up", exc_info=error))
 
     def _keep(self) -> None:
+        with self._fatal():
+            self._rotate()
+
+    def _rotate(self) -> None:
         addresses = self.brokers.addresses
         rounds = Rounds(len(addresses))
         for turn, address in itertools.cycle(enumerate(addresses)):
             if turn == 0 and len(addresses) > 1 and not self.brokers.cluster_id:
                 self._survey()
+            with self._lock:
+                self._timer.wait_for(lambda: self._wanted or self.error)
             if self.error:
                 return
             failure = self._attend(address)
@@ -107,14 +130,14 @@ class Connection:
     def _survey(self) -> None:
         """Learns the cluster id from all brokers that answer, which must agree."""
         found = {}
-        with contextlib.ExitStack() as channels:
-            calls = {
-                address: LeadershipStub(channels.enter_context(self.brokers.dial(address))).GetCluster.future(
-                    pb.GetClusterRequest(), timeout=1, metadata=self.brokers.headers()
-                )
-                for address in self.brokers.addresses
-            }
-            for address, call in calls.items():
+        channels = {address: self.brokers.dial(address) for address in self.brokers.addresses}
+        request, headers = pb.GetClusterRequest(), self.brokers.headers()
+        calls = {
+            address: LeadershipStub(channel).GetCluster.future(request, timeout=1, metadata=headers)
+            for address, channel in channels.items()
+        }
+        for address, call in calls.items():
+            with channels[address]:
                 if not call.exception():
                     found[call.result().cluster_id] = address
         if len(found) > 1:
@@ -126,34 +149,46 @@ class Connection:
 
     def _attend(self, address: str) -> TenureError:
         """Runs one stream until it ends or falls silent, and says why."""
-        channel = self.brokers.dial(address)
         with self.editing() as session:
             session.open_stream(now())
         attempt = session.attempt
-        call = LeadershipStub(channel).Session(self._requests(attempt), metadata=self.brokers.headers())
+        started: Future[grpc.RpcContext] = Future()
         outcome: list[TenureError] = []
 
-        def read() -> None:
-            with channel:
-                failure = self._read(address, attempt, call)
-                with self._lock:
-                    outcome.append(failure)
-                    self._timer.notify()
+        def report(failure: TenureError) -> None:
+            with self._lock:
+                outcome.append(failure)
+                self._timer.notify()
 
-        start_thread("stream", read)
+        def converse() -> None:
+            try:
+                channel = self.brokers.dial(address)
+                call = LeadershipStub(channel).Session(self._requests(attempt), metadata=self.brokers.headers())
+            except Exception as cause:
+                # The channel stays open: closing it would wait for a thread that gRPC could not start.
+                return report(unavailable(address, f"cannot start a stream: {cause!r}"))
+            with channel, self._fatal():
+                started.set_result(call)
+                report(self._read(address, attempt, call))
+
+        try:
+            start_thread("stream", converse)
+        except RuntimeError as cause:
+            report(unavailable(address, f"cannot start a stream: {cause!r}"))
         with self._lock:
             self._tick_until(lambda: bool(outcome) or session.is_silent(now()))
             failure = outcome[0] if outcome else unavailable(address, "no answer in time")
             session.close_stream()
             self._sender.notify_all()
-        call.cancel()
+        started.add_done_callback(lambda call: call.result().cancel())
         return failure
 
     def _tick_until(self, done: Callable[[], bool], end: float = math.inf) -> None:
         with self._lock:
             while True:
-                with self.editing() as session:
+                with self.editing() as session, self._fatal():
                     session.tick(now())
+                self.pool.retry()
                 if self.error or done() or now() >= end:
                     return
                 self._alarm = int(min(session.next_tick(now()), end))
@@ -161,7 +196,8 @@ class Connection:
 
     def _requests(self, attempt: int) -> Iterator[pb.SessionRequest]:
         while True:
-            with self._lock:
+            request = None
+            with self._lock, self._fatal():
                 self._sender.wait_for(lambda: not self.session.is_current(attempt) or self.session.has_request())
                 if not self.session.is_current(attempt):
                     return
@@ -173,7 +209,7 @@ class Connection:
     def _read(self, address: str, attempt: int, responses: Iterator[pb.SessionResponse]) -> TenureError:
         try:
             for response in responses:
-                with self.editing() as session:
+                with self.editing() as session, self._fatal():
                     if not session.is_current(attempt):
                         break
                     if response.HasField("opened"):

@@ -32,6 +32,12 @@ class Closed(TenureError):
         super().__init__(message, grpc.StatusCode.CANCELLED)
 
 
+def internal(cause: BaseException) -> TenureError:
+    error = TenureError(f"the client failed: {cause!r}", grpc.StatusCode.INTERNAL)
+    error.__cause__ = cause
+    return error
+
+
 def from_status(code: grpc.StatusCode, message: str) -> TenureError:
     return InvalidArgument(message) if code is grpc.StatusCode.INVALID_ARGUMENT else TenureError(message, code)
 

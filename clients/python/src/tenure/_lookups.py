@@ -95,6 +95,8 @@ class Lookups:
                 failures.append(from_rpc(address, error))
                 if change_timeout is not None and error.code() is not grpc.StatusCode.UNAVAILABLE:
                     break
+            except RuntimeError:  # gRPC could not start its thread, for which closing would wait.
+                raise
             except BaseException:
                 channel.close()
                 raise

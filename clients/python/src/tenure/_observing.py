@@ -8,7 +8,7 @@ import grpc
 
 from tenure._brokers import Rounds
 from tenure._connection import Connection, unavailable
-from tenure._errors import Closed, TenureError, from_rpc
+from tenure._errors import Closed, TenureError, from_rpc, internal
 from tenure._pool import start_thread
 from tenure._values import Observation, State, participant
 from tenure._waiting import Changes, Steps, Until, block, countdown
@@ -60,6 +60,12 @@ class BaseObserver:
         return in_time
 
     def _follow(self) -> None:
+        try:
+            self._rotate()
+        except Exception as cause:
+            self._end(internal(cause))
+
+    def _rotate(self) -> None:
         addresses = self._connection.brokers.addresses
         rounds = Rounds(len(addresses))
         block(self._wait(lambda: self._connection.surveyed, None))

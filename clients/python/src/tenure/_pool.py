@@ -1,9 +1,13 @@
 """The threads that run user code."""
 
+import functools
+import logging
 import os
 import threading
 from collections import deque
 from collections.abc import Callable
+
+log = logging.getLogger("tenure")
 
 
 def start_thread(name: str, work: Callable[[], None]) -> None:
@@ -14,7 +18,8 @@ class Pool:
     """Runs each job without waiting for any other.
 
     `ThreadPoolExecutor` would start threads in the submitter, which holds the session's lock, and refuses jobs once
-    the main thread has returned. Here the last idle worker starts the next one.
+    the main thread has returned. Here the last idle worker starts the next one. While no thread can be started,
+    jobs wait for a busy worker or for `retry`.
     """
 
     def __init__(self) -> None:
@@ -22,6 +27,7 @@ class Pool:
         self._jobs: deque[Callable[[], None]] = deque()
         self._idle = 0
         self._spare = 2
+        self._short = False
         self._pid = os.getpid()
 
     def submit(self, job: Callable[[], None]) -> None:
@@ -30,15 +36,28 @@ class Pool:
             self._wake.notify()
             self._keep_one_idle()
 
+    def retry(self) -> None:
+        with self._wake:
+            if self._jobs:
+                self._keep_one_idle()
+
     def close(self) -> None:
         with self._wake:
             self._spare = 0
             self._wake.notify_all()
 
     def _keep_one_idle(self) -> None:
-        if not self._idle:
+        if self._idle:
+            return
+        try:
             start_thread("worker", self._work)
+        except RuntimeError as error:
+            if not self._short:
+                self._jobs.append(functools.partial(log.error, "tasks and listeners had to wait: %s", error))
+            self._short = True
+        else:
             self._idle += 1
+            self._short = False
 
     def _work(self) -> None:
         while job := self._take():

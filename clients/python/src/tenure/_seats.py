@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import contextvars
+import time
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from typing import Generic, TypeVar
 
 from tenure._clock import SECOND
-from tenure._connection import Connection, log
+from tenure._connection import Connection
 from tenure._errors import Closed, Evicted, InvalidArgument, TenureError
+from tenure._pool import log
 from tenure._session import Candidacy
 from tenure._values import Elected, Event, Failed, Lost, Reason, Waiting
 from tenure._waiting import Changes, Steps, Until, countdown
@@ -17,6 +19,9 @@ from tenure.v1 import leadership_pb2 as pb
 
 # The seat whose task or callback is running here. Closing must not wait for it, or it would wait for itself.
 current_seat: contextvars.ContextVar[Seat | None] = contextvars.ContextVar("current_seat", default=None)
+
+# How many seats are entered or closed before the session's threads get the lock again.
+_BATCH = 250
 
 
 def checked(name: str, text: str, limit: int) -> str:
@@ -69,7 +74,7 @@ class Seat:
         self.term: BaseTerm | None = None
         self.closed = False
         self.error: Exception | None = None
-        self.candidacy: Candidacy
+        self.candidacy = Candidacy(join, self, over=True, left=True, gone=True)  # Stands in until it enters.
         self._registry = registry
         self._join = join
 
@@ -83,9 +88,9 @@ class Seat:
             self._join.value = checked("value", value, 1024)
             session.publish(self.candidacy, value)
 
-    def close(self, reason: Reason = Reason.RESIGNED) -> None:
+    def close(self) -> None:
         self.closed = True
-        self._interrupt(reason)
+        self._interrupt(Reason.RESIGNED)
 
     def release(self) -> None:
         """Lets the successor start."""
@@ -155,6 +160,20 @@ class Seat:
             self.enter()
 
 
+def in_batches(connection: Connection, seats: Sequence[Seat], change: Callable[[Seat], None]) -> None:
+    for start in range(0, len(seats), _BATCH):
+        if start:
+            time.sleep(0.001)  # The lock is not fair.
+        with connection.editing():
+            for seat in seats[start : start + _BATCH]:
+                change(seat)
+
+
+def in_own_task(seats: Collection[Seat]) -> bool:
+    seat = current_seat.get()
+    return isinstance(seat, TaskSeat) and seat.term is not None and seat in seats
+
+
 def close_seats(
     connection: Connection, seats: Collection[Seat], wait: bool = True
 ) -> Steps[Callable[[], float | None]]:
@@ -164,8 +183,9 @@ def close_seats(
     with connection.editing():
         # A spread's roster comes last, and must be left first.
         seats = list(seats)[::-1]
-        for seat in seats:
-            seat.close()
+    in_batches(connection, seats, lambda seat: seat.close())
+    # Two tasks that both close their spread would wait for each other.
+    wait = wait and not in_own_task(seats)
     others = [seat for seat in seats if wait and seat is not current_seat.get()]
     for seat in others:
         yield Until(seat.changes, seat.finished)
@@ -199,8 +219,8 @@ class TermSeat(Seat, Generic[T]):
                 self.close()
             raise
 
-    def close(self, reason: Reason = Reason.RESIGNED) -> None:
-        super().close(reason)
+    def close(self) -> None:
+        super().close()
         self.release()
 
     def _begin(self) -> T:
@@ -238,8 +258,9 @@ class LatchSeat(Seat):
         pass
 
     def on_lost(self, reason: Reason, error: TenureError | None) -> None:
+        told = self.error
         super().on_lost(reason, error)
-        if isinstance(self.error, TenureError):
+        if isinstance(self.error, TenureError) and not told:
             self._tell(Failed(self.error))
 
     def _interrupt(self, reason: Reason) -> None:
@@ -296,8 +317,8 @@ class TaskSeat(Seat, Generic[T]):
 
     def on_lost(self, reason: Reason, error: TenureError | None) -> None:
         super().on_lost(reason, error)
-        if error:
-            dissolve(self._siblings, error)
+        if self.error and self._siblings:
+            dissolve(self._siblings, self.error)
 
     def finish(self, failure: BaseException | None) -> Steps[None]:
         """Releases the term of a task that has returned or raised, and queues again."""
@@ -323,17 +344,21 @@ class RosterSeat(LatchSeat):
 
     def __init__(self, connection: Connection, registry: dict[Seat, None], join: pb.Join, shards: Sequence[Seat]):
         super().__init__(connection, registry, join, None, lambda job: None)
+        self.dissolved = False
         self._shards = shards
 
     def on_lost(self, reason: Reason, error: TenureError | None) -> None:
         super().on_lost(reason, error)
         if self.error:
-            dissolve(self._shards, self.error, reason)
+            dissolve(self._shards, self.error)
 
 
-def dissolve(seats: Sequence[Seat], error: Exception, reason: Reason = Reason.REFUSED) -> None:
-    """Ends a whole spread that cannot do its part."""
-    for seat in reversed(seats):
-        if not seat.closed:
-            seat.error = error
-            seat.close(reason)
+def dissolve(seats: Sequence[Seat], error: Exception) -> None:
+    """Ends a whole spread, since the broker counts on each member to stand for every shard."""
+    roster = seats[-1]
+    assert isinstance(roster, RosterSeat)
+    if not roster.dissolved:
+        roster.dissolved = True
+        roster.error = error
+        roster.close()
+        roster.connection.pool.submit(lambda: in_batches(roster.connection, seats, lambda seat: seat.close()))

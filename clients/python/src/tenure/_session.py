@@ -1,5 +1,6 @@
 """The rules on `Session` in the contract, without I/O, threads or a clock. Times are nanoseconds."""
 
+import contextlib
 import itertools
 import secrets
 from collections import OrderedDict
@@ -10,10 +11,9 @@ from typing import Protocol
 from tenure._clock import SECOND
 from tenure._errors import TenureError, from_number
 from tenure._values import Reason
+from tenure._window import Window
 from tenure.v1 import leadership_pb2 as pb
 
-DEFAULT_LEASE = 5 * SECOND
-MAX_ENTRIES = 1000
 # 512 KiB, less room for the entry that crosses the line and for the framing of each.
 MAX_BYTES = 480 * 1024
 
@@ -61,24 +61,21 @@ def _drain(queue: _Queue) -> Iterator[Candidacy]:
 class Session:
     """One client's candidacies under one lease. `now` must never go back from one call to the next."""
 
-    def __init__(self, lease: int | None, margin: int | None, process: pb.Process | None) -> None:
+    def __init__(self, lease: int, margin: int, process: pb.Process | None) -> None:
         self.attempt = 0
         self.deadline = 0  # Zero while none is running.
         self.renewed_attempt = 0  # The last stream that extended the deadline.
-        self._lease = lease  # If None, the first broker chooses.
+        self.lease = lease
         self._margin = margin
         self._process = process
         self._numbers = itertools.count(1)
         self._known: dict[int, Candidacy] = {}
         self._unwarned = _Queue()  # Leaders that have not heard `on_margin`.
         self._resumes, self._leaves, self._joins, self._publishes = _Queue(), _Queue(), _Queue(), _Queue()
+        self._window = Window()
         self._streaming = self._open_due = self._renew_due = False
         self._next_renewal = self._last_stamp = 0
         self._silent_since: int | None = None
-
-    @property
-    def lease(self) -> int:
-        return self._lease or DEFAULT_LEASE
 
     @property
     def settled(self) -> bool:
@@ -111,15 +108,20 @@ class Session:
             self._leaves[candidacy] = None
 
     def fail(self, error: TenureError) -> None:
-        """Refuses every candidacy of a session that never held a lease."""
+        """Ends every candidacy, without a word to the broker."""
+        self.deadline = 0
+        self._streaming = False
         for candidacy in list(self._known.values()):
-            self._lose(candidacy, Reason.REFUSED, error)
+            self._end(candidacy)
+            with contextlib.suppress(Exception):  # What broke the session must not keep the others from hearing.
+                candidacy.holder.on_lost(Reason.EXPIRED, error)
 
     def open_stream(self, now: int) -> None:
         self.attempt += 1
         self._streaming = self._open_due = self._renew_due = True
         self._next_renewal = now + self.lease // 5
         self._silent_since = now
+        self._window = Window()
         self._leaves.clear()
         self._publishes.clear()
         self._resumes = _Queue.fromkeys(c for c in self._known.values() if c.attempt)
@@ -154,7 +156,7 @@ class Session:
 
     def has_request(self) -> bool:
         queued = self._resumes or self._leaves or self._publishes or (self._joins and self.deadline)
-        return self._streaming and (self._renew_due or bool(queued))
+        return self._streaming and (self._renew_due or bool(queued and self._window.room))
 
     def take_request(self, now: int) -> pb.SessionRequest | None:
         self._expire(now)
@@ -164,22 +166,20 @@ class Session:
         if self._open_due:
             self._open_due = False
             request.open.CopyFrom(pb.Open(attempt=self.attempt, process=self._process))
-            if self._lease:
-                request.open.lease.FromNanoseconds(self._lease)
-        for size in itertools.islice(itertools.accumulate(self._add_entries(request)), MAX_ENTRIES):
+            request.open.lease.FromNanoseconds(self.lease)
+        for size in itertools.islice(itertools.accumulate(self._add_entries(request)), self._window.room):
             if size >= MAX_BYTES:
                 break
-        if self._renew_due and not self._resumes:
+        self._window.add(len(request.leave) + len(request.join) + len(request.publish))
+        if (self._renew_due or self._window.wants_renewal) and not self._resumes:
             self._renew_due = False
+            self._window.renew(now)
             request.renew.SetInParent()
             request.renew.stamp = self._last_stamp = now
         return request
 
     def apply(self, response: pb.SessionResponse, now: int) -> None:
         self._expire(now)
-        if self._lease is None and response.HasField("opened"):
-            self._lease = response.opened.lease.ToNanoseconds()
-            self._next_renewal = min(self._next_renewal, now + self.lease // 5)
         for event in response.events:
             candidacy = self._known.get(event.candidacy)
             if candidacy and candidacy.attempt:
@@ -228,6 +228,7 @@ class Session:
             candidacy.holder.on_waiting()
 
     def _apply_renewal(self, renewed: pb.Renewed, now: int) -> None:
+        self._window.answer(renewed.stamp)
         if renewed.stamp == self._last_stamp and not self._renew_due:
             self._silent_since = None
         deadline = renewed.stamp + min(renewed.valid_for.ToNanoseconds(), self.lease) * 99 // 100
@@ -263,7 +264,7 @@ class Session:
         candidacy.holder.on_gone()
 
     def _stop_at(self) -> int:
-        return self.deadline - (self.lease // 5 if self._margin is None else min(self._margin, self.lease // 2))
+        return self.deadline - self._margin
 
     def _patience(self) -> int:
         return self.lease // 5 if self.deadline else max(self.lease // 5, 2 * SECOND)

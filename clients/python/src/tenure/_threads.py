@@ -57,7 +57,7 @@ class Selector(BaseSelector, _Closing):
         block(self._wait_closed())
 
     def close(self, wait: bool = True) -> None:
-        """Signals the running tasks, then waits for them and for the broker, unless `wait` is false."""
+        """Signals the running tasks, then waits for them and the broker, unless `wait` is false or one calls this."""
         block(self._close(wait))
 
 
@@ -136,7 +136,10 @@ class Client(BaseClient, _Closing):
         block(self._lookups.evict(group, candidate, timeout))
 
     def close(self) -> None:
-        """Ends all terms, awaits the selectors' tasks, then waits up to a lease for the broker."""
+        """Ends all terms, awaits the selectors' tasks, then waits up to a lease for the broker.
+
+        Called from one of those tasks, it returns at once, and the client closes when they have returned.
+        """
         block(self._close())
 
     def _launch(self, task: Callable[[Term], object], seat: TaskSeat[Term], term: Term) -> None:

@@ -61,6 +61,22 @@ def test_a_task_may_close_its_own_selector(client, group):
     assert client.leader(group) is None
 
 
+@pytest.mark.parametrize("whole_client", [False, True])
+def test_several_tasks_may_close_their_spread_or_client(rival, group, whole_client):
+    all_running, valid = threading.Barrier(3), queue.SimpleQueue()
+
+    def task(term):
+        all_running.wait(PATIENCE)
+        (client if whole_client else spread).close()
+        valid.put(term.stopping and term.is_valid())
+
+    with tenure.Client() as client:
+        spread = client.spread(group, 2, task)
+        all_running.wait(PATIENCE)
+        assert [valid.get(timeout=PATIENCE) for _ in range(2)] == [True, True]
+    assert rival.groups(group) == []
+
+
 def test_without_requeue_the_tasks_error_reaches_the_caller(client, group):
     with pytest.raises(ZeroDivisionError):
         client.select(group, lambda term: 1 / 0, requeue=False).wait_closed()

@@ -7,6 +7,7 @@ mod stream;
 use std::{
     collections::BTreeMap,
     future, mem,
+    panic::{self, AssertUnwindSafe},
     sync::{Arc, LazyLock, Mutex, Once},
     task::Waker,
     thread,
@@ -53,6 +54,7 @@ pub(crate) struct Engine {
     /// Fires whenever the deadline has been extended.
     pub renewed: Notify,
     deadline: Deadline,
+    config: Config,
     tie_to_process: bool,
     state: Mutex<State>,
     timer_changed: Notify,
@@ -74,7 +76,7 @@ struct State {
 impl Engine {
     pub fn new(config: Config, brokers: Brokers, tie_to_process: bool) -> Arc<Self> {
         let lease = config.lease;
-        let session = Session::new(config, StdRng::from_os_rng());
+        let session = Session::new(config.clone(), StdRng::from_os_rng());
         let state = State { session, slots: BTreeMap::new(), deadline: None, timer: None, stream: None, sender: None };
         Arc::new(Self {
             brokers,
@@ -82,6 +84,7 @@ impl Engine {
             health: watch::Sender::default(),
             renewed: Notify::new(),
             deadline: Deadline::default(),
+            config,
             tie_to_process,
             state: Mutex::new(state),
             timer_changed: Notify::new(),
@@ -116,10 +119,21 @@ impl Engine {
 
     fn with_state<T>(self: &Arc<Self>, input: impl FnOnce(&mut State, Time) -> T) -> T {
         let mut state = self.state.lock().expect("no user code runs under this lock");
-        let result = input(&mut state, clock::now());
-        while let Some(output) = state.session.poll_output() {
-            self.carry_out(&mut state, output);
-        }
+        let step = || {
+            let result = input(&mut state, clock::now());
+            while let Some(output) = state.session.poll_output() {
+                self.carry_out(&mut state, output);
+            }
+            result
+        };
+        let result = match panic::catch_unwind(AssertUnwindSafe(step)) {
+            Ok(result) => result,
+            Err(panic) => {
+                self.give_up(&mut state);
+                drop(state);
+                panic::resume_unwind(panic);
+            }
+        };
         let sender = if state.session.has_request() { state.sender.take() } else { None };
         let timeout = state.session.poll_timeout();
         if timeout.is_some_and(|timeout| state.timer.is_none_or(|timer| timeout < timer)) {
@@ -131,6 +145,19 @@ impl Engine {
             sender.wake();
         }
         result
+    }
+
+    /// Ends every term without the session's help, since a panic may have left that half changed.
+    #[cold]
+    fn give_up(self: &Arc<Self>, state: &mut State) {
+        self.deadline.clear();
+        mem::take(&mut state.slots).into_values().for_each(|slot| slot.abandon());
+        state.stream.take().inspect(AbortHandle::abort);
+        state.session = Session::new(self.config.clone(), StdRng::seed_from_u64(0));
+        state.session.finish(Error::Internal);
+        while let Some(output) = state.session.poll_output() {
+            self.carry_out(state, output);
+        }
     }
 
     fn carry_out(self: &Arc<Self>, state: &mut State, output: Output) {
@@ -171,7 +198,8 @@ impl Engine {
             let was = health.trouble.replace(cause.clone());
             if was.is_none_or(|was| cause.is_refusal() && !was.is_refusal()) && tracing::enabled!(tracing::Level::WARN)
             {
-                BACKGROUND.spawn_blocking(move || tracing::warn!("{cause}"));
+                // Without a thread the line is lost, and `connection_error` still has the cause.
+                drop(thread::Builder::new().spawn(move || tracing::warn!("{cause}")));
             }
         });
     }
@@ -199,5 +227,32 @@ impl Engine {
                 self.with(Session::handle_timeout);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{Client, Event, Reason};
+
+    #[tokio::test]
+    async fn g3_a_panic_in_the_session_ends_every_term_and_fails_the_client() {
+        let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        let client = Client::builder().brokers(silent.local_addr().unwrap().to_string()).build().unwrap();
+        let latch = client.latch("g");
+        let mut events = latch.events();
+        let broken = || {
+            client.engine().with_state(|state, _| {
+                state.slots.values().for_each(|slot| slot.apply(Notice::Elected { token: 7 }));
+                panic!("broken");
+            })
+        };
+        panic::catch_unwind(AssertUnwindSafe(broken)).unwrap_err();
+
+        assert_eq!(events.recv().await, Some(Ok(Event::Elected { token: 7 })));
+        assert_eq!(events.recv().await, Some(Ok(Event::Lost { token: 7, reason: Reason::Expired })));
+        assert_eq!(events.recv().await, Some(Err(Error::Internal)));
+        assert_eq!(client.lead("g").await.err(), Some(Error::Internal));
+        client.close().await;
     }
 }

@@ -81,6 +81,18 @@ impl Slot {
         self.changed.notify_waiters();
     }
 
+    /// Gives the last notices in place of a session that has failed.
+    pub fn abandon(&self) {
+        self.status.clear_poison();
+        let token = self.token.load(SeqCst);
+        if token != 0 {
+            let reason = self.status().stop.unwrap_or(Reason::Expired);
+            self.apply(Notice::Lost { token, reason });
+        }
+        self.apply(Notice::Dismissed(Error::Internal));
+        self.apply(Notice::Gone);
+    }
+
     fn status(&self) -> MutexGuard<'_, Status> {
         self.status.lock().expect("no user code runs under this lock")
     }

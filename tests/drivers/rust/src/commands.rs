@@ -18,6 +18,9 @@ pub struct Driver {
 impl Driver {
     pub fn new(client: Client) -> Self {
         let driver = Self { client, entries: HashMap::new(), unfinished: TaskTracker::new() };
+        if std::env::var_os("TENURE_SKIP_READY").is_some() {
+            return driver;
+        }
         driver.ask("-", |client, group| async move {
             match client.ready().await {
                 Err(Error::Closed) => Ok(()),

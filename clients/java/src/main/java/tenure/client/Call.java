@@ -10,6 +10,7 @@ import java.util.function.Consumer;
 
 /** One call on a new connection. It lives on the loop, and reports nothing once it has ended. */
 final class Call<Q, R> {
+  private final Transport loop;
   private final Address address;
   private final ManagedChannel channel;
   private final ClientCall<Q, R> call;
@@ -17,6 +18,7 @@ final class Call<Q, R> {
   private boolean ended;
 
   Call(Cluster cluster, Address address, MethodDescriptor<Q, R> method) {
+    loop = cluster.loop;
     this.address = address;
     channel = cluster.connect(address);
     call = channel.newCall(method, CallOptions.DEFAULT);
@@ -30,7 +32,8 @@ final class Call<Q, R> {
           public void onMessage(R response) {
             if (!ended) {
               call.request(1);
-              onResponse.accept(response);
+              // gRPC would catch a failure, and only cancel the call.
+              loop.guard(() -> onResponse.accept(response));
             }
           }
 

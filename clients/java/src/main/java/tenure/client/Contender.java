@@ -80,6 +80,7 @@ final class Contender {
               }
               owner.accept(news, candidacy);
             });
+    client.link.open();
     client.link.update(session -> session.join(current));
   }
 

@@ -3,6 +3,7 @@ package tenure.client;
 import java.util.ArrayList;
 import java.util.List;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.atomic.AtomicBoolean;
 import tenure.v1.Spread;
 
 /** Leads a fair share of the groups {@code SET/0} to {@code SET/N-1}, with a selector on each. */
@@ -13,10 +14,12 @@ public final class LeaderSpread extends Member implements AutoCloseable {
     /** See {@link LeaderSelectorListener#takeLeadership}. */
     void takeLeadership(Term term, int shard) throws Exception;
 
-    /** A shard or the membership was refused or evicted. The other shards go on. */
+    /** A shard or the membership was refused or evicted, and so the whole spread is closing. */
     default void failed(TenureException error) {}
   }
 
+  private final Listener listener;
+  private final AtomicBoolean failed = new AtomicBoolean();
   private final LeaderLatch roster;
   private final List<LeaderSelector> selectors = new ArrayList<>();
 
@@ -29,12 +32,13 @@ public final class LeaderSpread extends Member implements AutoCloseable {
   public LeaderSpread(
       TenureClient client, String set, int shards, Candidate candidate, Listener listener) {
     super(client);
+    this.listener = listener;
     Checks.require(
         shards >= 1 && shards <= 100_000, "a spread has 1 to 100,000 shards, not " + shards);
     Spread spread = Spread.newBuilder().setSet(set).setShards(shards).build();
     for (int shard = 0; shard < shards; shard++) {
       Contender contender = new Contender(client, set + "/" + shard, candidate, spread);
-      LeaderSelector selector = new LeaderSelector(contender, new Shard(shard, listener));
+      LeaderSelector selector = new LeaderSelector(contender, new Shard(shard));
       selector.autoRequeue();
       selectors.add(selector);
     }
@@ -45,7 +49,7 @@ public final class LeaderSpread extends Member implements AutoCloseable {
         new LeaderLatchListener() {
           @Override
           public void failed(TenureException error) {
-            listener.failed(error);
+            fail(error);
           }
         });
   }
@@ -78,7 +82,21 @@ public final class LeaderSpread extends Member implements AutoCloseable {
     return CompletableFuture.allOf(roster.settled(), all(selectors, Member::settled));
   }
 
-  private record Shard(int number, Listener listener) implements LeaderSelectorListener {
+  /** The broker counts on each member to stand for every shard. */
+  private void fail(TenureException error) {
+    if (!failed.getAndSet(true)) {
+      closeAsync();
+      listener.failed(error);
+    }
+  }
+
+  private final class Shard implements LeaderSelectorListener {
+    private final int number;
+
+    Shard(int number) {
+      this.number = number;
+    }
+
     @Override
     public void takeLeadership(Term term) throws Exception {
       listener.takeLeadership(term, number);
@@ -86,7 +104,7 @@ public final class LeaderSpread extends Member implements AutoCloseable {
 
     @Override
     public void failed(TenureException error) {
-      listener.failed(error);
+      fail(error);
     }
   }
 }

@@ -5,6 +5,7 @@ import java.util.HashMap;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Future;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Consumer;
 import tenure.v1.LeadershipGrpc;
 import tenure.v1.Open;
@@ -24,19 +25,32 @@ final class Link {
   /** The last complaint about each broker, so that a retry does not repeat it. */
   private final Map<Address, Status.Code> complaints = new HashMap<>();
 
+  private final AtomicBoolean opened = new AtomicBoolean();
   private Call<SessionRequest, SessionResponse> stream;
   private Future<?> timer;
   private long timerAt = Session.NEVER;
   private boolean flushQueued;
   private CompletableFuture<Void> idle;
   private boolean stopped;
+  private boolean failed;
 
   Link(Cluster cluster) {
     this.cluster = cluster;
     settings = cluster.settings;
     session = new Session(settings.lease().toNanos(), settings.stopMargin().toNanos());
     rotation = new Rotation(settings.addresses());
-    cluster.whenIdentified(this::connect, this::fail);
+    cluster.loop.onFailure =
+        thrown ->
+            fail(new TenureException(Status.Code.INTERNAL, "the client failed: " + thrown, thrown));
+  }
+
+  /**
+   * Starts the session, which a client that only looks and observes never needs. For any thread.
+   */
+  void open() {
+    if (!opened.getAndSet(true)) {
+      cluster.whenIdentified(this::connect, this::fail);
+    }
   }
 
   /** Changes the session, and sends the result with whatever else the loop has in hand. */
@@ -65,9 +79,10 @@ final class Link {
   }
 
   private void connect() {
-    if (stopped) {
+    if (stopped || failed) {
       return;
     }
+    Workers.retry();
     Open.Builder open = Open.newBuilder();
     if (settings.tieToProcess() && rotation.address().socket() != null) {
       Host.tie(open);
@@ -114,17 +129,22 @@ final class Link {
   }
 
   private void fail(TenureException error) {
-    if (!stopped) {
-      Log.warn("giving up: " + error.getMessage(), null);
+    if (!stopped && !failed) {
+      failed = true;
+      update(broken -> broken.fail(error));
       ready.completeExceptionally(error);
-      update(failed -> failed.fail(error));
+      Log.warn("giving up: " + error.getMessage(), error.getCause());
+      if (stream != null) {
+        stream.cancel();
+        stream = null;
+      }
     }
   }
 
   private void flushSoon() {
     if (!flushQueued) {
       flushQueued = true;
-      cluster.loop.execute(this::flush);
+      cluster.loop.hurry(this::flush);
     }
   }
 
@@ -133,7 +153,7 @@ final class Link {
     if (stopped) {
       return;
     }
-    while (stream != null && stream.isReady()) {
+    while (!failed && stream != null && stream.isReady()) {
       SessionRequest request = session.nextRequest(clock.now());
       if (request == null) {
         break;
@@ -155,6 +175,7 @@ final class Link {
 
   private void tick() {
     timerAt = Session.NEVER;
+    Workers.retry();
     if (!session.tick(clock.now())) {
       stream.abandon("no answer");
     }

@@ -9,7 +9,6 @@ import tenure.v1.Standing;
 
 /** What waits to be sent, in order. */
 final class Outbox {
-  private static final int MAX_ENTRIES = 1000;
   private static final int MAX_BYTES = 512 * 1024;
 
   /** More than an entry's framing takes. */
@@ -20,11 +19,13 @@ final class Outbox {
   final Set<Candidacy> joins = new LinkedHashSet<>();
   final Set<Candidacy> publishes = new LinkedHashSet<>();
 
+  private int room;
   private int entries;
   private int bytes;
 
   /** Moves as much as fits into the request, and returns the number of entries. */
-  int fill(SessionRequest.Builder request, boolean mayJoin, Consumer<Candidacy> onJoin) {
+  int fill(SessionRequest.Builder request, int room, boolean mayJoin, Consumer<Candidacy> onJoin) {
+    this.room = room;
     entries = 0;
     bytes = 0;
     drain(
@@ -51,7 +52,7 @@ final class Outbox {
     for (Iterator<Candidacy> waiting = queue.iterator(); waiting.hasNext(); entries++) {
       Candidacy candidacy = waiting.next();
       bytes += ENTRY_OVERHEAD + candidacy.join.getSerializedSize();
-      if (entries == MAX_ENTRIES || bytes > MAX_BYTES) {
+      if (entries == room || bytes > MAX_BYTES) {
         return;
       }
       waiting.remove();

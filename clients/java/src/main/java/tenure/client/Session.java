@@ -37,6 +37,8 @@ final class Session {
   private TenureException failure;
 
   private static final class Stream {
+    final Window window = new Window();
+
     /** Until it has been sent. */
     Open.Builder open;
 
@@ -55,7 +57,7 @@ final class Session {
 
   /** Whether the broker has confirmed the end of every candidacy. */
   boolean isIdle() {
-    return sent.isEmpty() && outbox.joins.isEmpty() && outbox.leaves.isEmpty();
+    return failure != null || (sent.isEmpty() && outbox.joins.isEmpty() && outbox.leaves.isEmpty());
   }
 
   boolean hasLease(long now) {
@@ -94,10 +96,22 @@ final class Session {
     }
   }
 
-  /** Gives up on a session that never had a lease. */
+  /** Ends every candidacy, without a word to the broker. */
   void fail(TenureException error) {
     failure = error;
-    List.copyOf(outbox.joins).forEach(each -> end(each, Reason.REFUSED, error));
+    stream = null;
+    deadline = null;
+    working.clear();
+    List<Candidacy> all = new ArrayList<>(sent.values());
+    all.addAll(outbox.joins);
+    sent.clear();
+    all.forEach(each -> each.leadsUntil = null);
+    for (Candidacy candidacy : all) {
+      candidacy.gone.complete(null);
+      if (!candidacy.left) {
+        end(candidacy, Reason.EXPIRED, error);
+      }
+    }
   }
 
   /** Rules 8 and 9: starts a new stream. */
@@ -124,10 +138,18 @@ final class Session {
       stream.open = null;
     }
     int entries =
-        outbox.fill(request, deadline != null, each -> sent.put(each.join.getCandidacy(), each));
-    if (stream.renewalDue && outbox.resumes.isEmpty()) {
+        outbox.fill(
+            request,
+            stream.window.room(),
+            deadline != null,
+            each -> sent.put(each.join.getCandidacy(), each));
+    stream.window.add(entries - request.getResumeCount());
+    if ((stream.renewalDue || stream.window.wantsRenewal()) && outbox.resumes.isEmpty()) {
+      if (stream.renewalDue) {
+        stream.renewAt = now + lease / 5;
+      }
       stream.renewalDue = false;
-      stream.renewAt = now + lease / 5;
+      stream.window.renew(now);
       stream.lastStamp = now;
       request.getRenewBuilder().setStamp(now);
     }
@@ -180,6 +202,7 @@ final class Session {
 
   /** Rule 3. */
   private void renew(Renewed renewed, long now) {
+    stream.window.answer(renewed.getStamp());
     if (renewed.getStamp() == stream.lastStamp && !stream.renewalDue) {
       stream.silentSince = NEVER;
     }

@@ -56,11 +56,13 @@ public final class TenureClient implements AutoCloseable {
    * @throws TenureException if the brokers refuse the client, or belong to two clusters
    */
   public void blockUntilConnected() throws InterruptedException {
+    link.open();
     TenureException.await(link.ready);
   }
 
   /** Like {@link #blockUntilConnected()}, but returns false after the timeout. */
   public boolean blockUntilConnected(long timeout, TimeUnit unit) throws InterruptedException {
+    link.open();
     TenureException.await(link.ready.copy().completeOnTimeout(null, timeout, unit));
     return link.ready.isDone() && !link.ready.isCompletedExceptionally();
   }

@@ -12,21 +12,24 @@ import java.util.concurrent.Executors;
  * is waiting. So a task that blocks holds up no other, yet a burst of short ones takes few threads.
  */
 final class Workers implements Executor {
-  /** For selectors' tasks, which must all run at once, and whatever else cannot wait. */
-  static final Executor POOL = new Workers(Integer.MAX_VALUE);
-
-  /** Bounded, or a blocked resource that all listeners use would cost a thread for each latch. */
-  private static final Executor LISTENERS = new Workers(16);
-
   private static final Executor THREADS =
       Executors.newCachedThreadPool(
           new ThreadFactoryBuilder().setDaemon(true).setNameFormat("tenure-worker-%d").build());
 
+  /** For selectors' tasks, which must all run at once, and whatever else cannot wait. */
+  static final Workers POOL = new Workers(Integer.MAX_VALUE, THREADS);
+
+  /** Bounded, or a blocked resource that all listeners use would cost a thread for each latch. */
+  private static final Workers LISTENERS = new Workers(16, THREADS);
+
+  private final Executor threads;
   private final Queue<Runnable> tasks = new ArrayDeque<>();
   private int vacancies;
   private boolean summoned;
+  private boolean starved;
 
-  Workers(int limit) {
+  Workers(int limit, Executor threads) {
+    this.threads = threads;
     vacancies = limit;
   }
 
@@ -35,23 +38,44 @@ final class Workers implements Executor {
     return MoreExecutors.newSequentialExecutor(LISTENERS);
   }
 
+  /** Takes up what had to wait because no thread could be started. */
+  static void retry() {
+    POOL.summon();
+    LISTENERS.summon();
+  }
+
   @Override
   public synchronized void execute(Runnable task) {
     tasks.add(task);
     summon();
   }
 
-  private void summon() {
-    if (!summoned && vacancies > 0 && !tasks.isEmpty()) {
-      THREADS.execute(this::work);
+  synchronized void summon() {
+    if (summoned || vacancies == 0 || tasks.isEmpty()) {
+      return;
+    }
+    try {
+      threads.execute(this::work);
       summoned = true;
+      starved = false;
       vacancies--;
+    } catch (OutOfMemoryError noThread) {
+      if (!starved) {
+        tasks.add(() -> Log.warn("tasks and listeners had to wait for a thread", noThread));
+      }
+      starved = true;
     }
   }
 
   private void work() {
     for (Runnable task = take(true); task != null; task = take(false)) {
-      task.run();
+      try {
+        task.run();
+      } catch (RuntimeException | Error thrown) {
+        // Such as a log handler's. If the worker died of it, its place would never be filled.
+        Thread worker = Thread.currentThread();
+        worker.getUncaughtExceptionHandler().uncaughtException(worker, thrown);
+      }
       // A task's interruption is not meant for the next one.
       Thread.interrupted();
     }

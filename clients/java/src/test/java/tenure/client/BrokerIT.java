@@ -143,6 +143,25 @@ class BrokerIT {
         assertThrows(TenureException.class, () -> client.lead("own")).getCode());
   }
 
+  /** G1, G3. */
+  @Test
+  void failureOnTheLoopEndsEveryTermAndFailsTheClient() throws Exception {
+    LeaderLatch latch = new LeaderLatch(client, "broken-latch");
+    latch.addListener(listener);
+    latch.start();
+    assertEquals("isLeader", heard.take());
+    Term term = client.lead("broken");
+    client.loop.execute(
+        () -> {
+          throw new OutOfMemoryError();
+        });
+    assertEquals(Reason.EXPIRED, term.awaitStop());
+    assertEquals("notLeader", heard.take());
+    assertFalse(term.hasLeadership());
+    assertEquals(Status.Code.INTERNAL, assertThrows(TenureException.class, latch::await).getCode());
+    assertThrows(TenureException.class, () -> client.lead("afterwards"));
+  }
+
   @Test
   void refusalReachesWhoeverWaitsForTerm() {
     assertEquals(

@@ -194,6 +194,19 @@ class SessionTest {
   }
 
   @Test
+  void bulkOfJoinsWaitsForRenewalsToBeAnswered() {
+    for (int i = 0; i < 5000; i++) {
+      queue(Join.newBuilder(), false);
+    }
+    assertEquals(20, session.nextRequest(20).getRenew().getStamp());
+    assertEquals(List.of(1000), drain(21).stream().map(SessionRequest::getJoinCount).toList());
+    session.tick(200);
+    assertEquals(200, session.nextRequest(200).getRenew().getStamp());
+    renewed(20, 210, LEASE);
+    assertEquals(List.of(1000), drain(210).stream().map(SessionRequest::getJoinCount).toList());
+  }
+
+  @Test
   void withoutDeadlineSilentStreamGetsTwoSeconds() {
     session.open(Open.newBuilder(), LEASE);
     assertTrue(session.tick(LEASE + 1_999_999_999));

@@ -29,8 +29,26 @@ class WorkersTest {
   }
 
   @Test
+  void taskOutlastsShortageOfThreads() throws InterruptedException {
+    AtomicInteger tries = new AtomicInteger();
+    Workers workers =
+        new Workers(
+            1,
+            task -> {
+              if (tries.incrementAndGet() == 1) {
+                throw new OutOfMemoryError("unable to create native thread");
+              }
+              new Thread(task).start();
+            });
+    CountDownLatch done = new CountDownLatch(1);
+    workers.execute(done::countDown);
+    workers.summon();
+    assertTrue(done.await(30, TimeUnit.SECONDS));
+  }
+
+  @Test
   void tasksBeyondTheLimitWaitTheirTurn() throws InterruptedException {
-    Workers workers = new Workers(2);
+    Workers workers = new Workers(2, task -> new Thread(task).start());
     AtomicInteger running = new AtomicInteger();
     AtomicInteger most = new AtomicInteger();
     CountDownLatch done = new CountDownLatch(100);
