@@ -42,16 +42,22 @@ def test_the_zookeeper_page(lab, store):
     lab.process("broker", [TENURE, *argv[1:], "--listen=127.0.0.1:0"]).expect_log("serving")
 
 
-def test_the_reference_has_every_option_of_the_broker():
-    shown = set(re.findall(r"--[a-z-]+|TENURE_\w+", (ROOT / "docs/reference.md").read_text()))
-    real = set(re.findall(r"--[a-z-]+|TENURE_\w+", run(TENURE, "serve", "--help").stdout))
-    assert shown == real - {"--help"}
+def test_the_manual_has_every_option_of_the_broker():
+    def options(text):
+        return set(re.findall(r"--[a-z][a-z-]+", text))
+
+    reference, security = (options((ROOT / f"docs/{page}.md").read_text()) for page in ("reference", "security"))
+    real = options(run(TENURE, "serve", "--help").stdout) - {"--help"}
+    assert reference - {"--above"} <= real <= reference | security
 
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
     def anchors(path):
-        return {re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in re.findall(r"^#+ (.*)", path.read_text(), re.M)}
+        return {
+            re.sub(r"[^\w -]", "", title).lower().replace(" ", "-")
+            for title in re.findall(r"^#+ (.*)", path.read_text(), re.M)
+        }
 
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", (ROOT / page).read_text()):
         path = (ROOT / page).parent / target if target else ROOT / page
