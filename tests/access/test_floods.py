@@ -12,7 +12,7 @@ from lab import duration, pb
 
 MEMORY_CAP = 512 * 2**20
 LIMITS = ["--max-candidacies=20000", "--max-connections=1000", "--max-streams=2000", "--max-buffer-mib=32"]
-LEASE_SECONDS = 3
+LEASE_SECONDS = 5
 READING = 2**30
 OPEN = pb.SessionRequest(open=pb.Open(lease=duration(12)))
 
@@ -151,7 +151,7 @@ def test_a_leader_outlasts_a_flood_and_reconnects_through_it(lab, store, keep, f
                         break
         assert steps > 0
 
-    flood_for(LEASE_SECONDS / 2)
+    flood_for(1)
     link.reset()
     flood_for(LEASE_SECONDS + 0.5)
 

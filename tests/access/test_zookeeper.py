@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 from kazoo.exceptions import NoAuthError
-from kazoo.security import CREATOR_ALL_ACL
+from kazoo.security import CREATOR_ALL_ACL, OPEN_ACL_UNSAFE
 
 from lab import Lab, free_port, refusal
 from lab.certificates import Authority
@@ -137,12 +137,14 @@ def test_wrong_credentials_are_named(lab, server, store):
 
 
 def test_credentials_can_be_introduced_one_broker_at_a_time(lab, store):
-    """G1: at each step, the broker that would be blind or would blind another stays out."""
+    """G1, G6: at each step, the broker that would be blind or would blind another stays out."""
     anonymous, credentials = lab.broker(store), login(lab)
-    private = assert_waits(lab, store, [credentials], "could not see this one's nodes", "--zookeeper-acl open")
+    private = assert_waits(lab, store, [credentials], "no identity in common", "--zookeeper-acl open")
     private.kill()
     between = lab.broker(store, credentials, "--zookeeper-acl=open")
     hand_over(lab, between, anonymous, "first")
+    holder = lab.cli([anonymous, between, private], "campaign", "held")
+    term = holder.expect(event="elected")["token"]
 
     anonymous.kill()
     private.start()
@@ -154,6 +156,9 @@ def test_credentials_can_be_introduced_one_broker_at_a_time(lab, store):
         for node in ["", "/cluster", "/groups", "/notes", "/sessions"]:
             operator.set_acls(f"/tenure{node}", CREATOR_ALL_ACL)
     hand_over(lab, between, private, "third")
+    between.kill()
+    private.process.expect_log("adopted a leader", f"token={term}")
+    assert [line["event"] for line in holder.objects()] == ["elected"]
 
 
 def test_in_an_open_tree_a_broker_that_cannot_see_another_does_not_serve(lab, store):
@@ -164,3 +169,13 @@ def test_in_an_open_tree_a_broker_that_cannot_see_another_does_not_serve(lab, st
         blind = assert_waits(lab, store, flags, "cannot see the nodes of the broker")
         assert refusal(blind.api.get_leader, "g").code == "UNAVAILABLE"
     lab.session(private, "leader").join("g").elected()
+
+
+def test_opening_the_tree_by_hand_lets_no_blind_broker_in(lab, store):
+    """G1: the running broker goes on creating private nodes."""
+    lab.broker(store, login(lab))
+    with store.client() as operator:
+        operator.add_auth("digest", "tenure:hunter2:digest")
+        for node in tree(operator, "/tenure"):
+            operator.set_acls(node, OPEN_ACL_UNSAFE)
+    assert_waits(lab, store, [], "no identity in common")

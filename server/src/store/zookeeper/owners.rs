@@ -17,7 +17,7 @@ use tokio::{
     time::Instant,
 };
 use tracing::{debug, info, warn};
-use zookeeper_client::{CreateMode, Error, SessionInfo, SessionState};
+use zookeeper_client::{Error, SessionInfo, SessionState};
 
 use super::{
     Config, Context,
@@ -77,11 +77,7 @@ impl Owner {
                 let client = &connection.client;
                 check_timeout(client.session_timeout())?;
                 let node = context.layout.session(client.session_id());
-                client.create(&node, &[], &context.config.creation(CreateMode::Ephemeral, false)).await?;
-                if let Err(clash) = visibility::check(client, &context.layout, &node).await {
-                    client.delete(&node, None).await?;
-                    return Err(clash);
-                }
+                visibility::register(client, &context.layout, &context.config, &node).await?;
                 anyhow::Ok(Self { connection, node, began })
             };
             match attempt.await {

@@ -5,30 +5,38 @@
 //! creates that node, then checks the others', and only then writes: of two that clash, at least one sees the other.
 
 use anyhow::{Context, ensure};
-use futures::{StreamExt, stream};
+use futures::{StreamExt, future::try_join, stream};
 use tracing::warn;
-use zookeeper_client::{Acl, AuthId, Client, Error};
+use zookeeper_client::{Acl, AuthId, Client, CreateMode, Error};
 
 use super::{Config, layout::Layout};
 
 const IN_FLIGHT: usize = 64;
+/// The data of an owner's node if the nodes that it creates are private. Unlike its ACL, operators leave this alone.
+const PRIVATE: &[u8] = b"private";
+
+pub struct Owner {
+    node: String,
+    is_private: bool,
+    acls: Vec<Acl>,
+}
 
 fn is_for_anyone(acl: &Acl) -> bool {
     *acl.auth_id() == AuthId::anyone()
 }
 
-/// Each owner's node and its ACL. Fails if one of them is hidden from this session.
-pub async fn owners(client: &Client, layout: &Layout) -> anyhow::Result<Vec<(String, Vec<Acl>)>> {
+/// All brokers' owners. Fails if one of them is hidden from this session.
+pub async fn owners(client: &Client, layout: &Layout) -> anyhow::Result<Vec<Owner>> {
     let dir = layout.sessions();
     let names = client.list_children(&dir).await.with_context(|| format!("cannot read {dir}"))?;
     let read = |name| {
         let node = format!("{dir}/{name}");
-        async move { (client.get_acl(&node).await, node) }
+        async move { (try_join(client.get_data(&node), client.get_acl(&node)).await, node) }
     };
     let (mut replies, mut owners) = (stream::iter(names).map(read).buffered(IN_FLIGHT), Vec::new());
     while let Some((reply, node)) = replies.next().await {
         match reply {
-            Ok((acls, _)) => owners.push((node, acls)),
+            Ok(((data, _), (acls, _))) => owners.push(Owner { node, is_private: data == PRIVATE, acls }),
             Err(Error::NoNode) => {}
             Err(error) => return Err(error).context(format!("cannot see the nodes of the broker that owns {node}")),
         }
@@ -36,14 +44,26 @@ pub async fn owners(client: &Client, layout: &Layout) -> anyhow::Result<Vec<(Str
     Ok(owners)
 }
 
-/// Checks that this owner, whose node exists, and all others see each other's nodes.
-pub async fn check(client: &Client, layout: &Layout, node: &str) -> anyhow::Result<()> {
+/// Creates an owner's node, and keeps it only if that owner and all others see each other's nodes.
+pub async fn register(client: &Client, layout: &Layout, config: &Config, node: &str) -> anyhow::Result<()> {
+    let is_private = config.credentials.is_private();
+    client.create(node, if is_private { PRIVATE } else { &[] }, &config.creation(CreateMode::Ephemeral, false)).await?;
+    let checked = check(client, layout, node, is_private).await;
+    if checked.is_err() {
+        client.delete(node, None).await?;
+    }
+    checked
+}
+
+async fn check(client: &Client, layout: &Layout, node: &str, is_private: bool) -> anyhow::Result<()> {
     let (own, _) = client.get_acl(node).await?;
-    for (other, acls) in owners(client, layout).await? {
+    for other in owners(client, layout).await? {
+        let shares_identity = own.iter().any(|acl| !is_for_anyone(acl) && other.acls.contains(acl));
         ensure!(
-            own.iter().any(|acl| is_for_anyone(acl) || acls.contains(acl)),
-            "the broker that owns {other} has another identity, or none, and could not see this one's nodes; give all \
-             brokers the same credentials, with --zookeeper-acl open until all have them"
+            shares_identity || !(is_private || other.is_private),
+            "this broker has no identity in common with the one that owns {}, so one could not see the other's nodes; \
+             give all brokers the same credentials, with --zookeeper-acl open until all have them",
+            other.node
         );
     }
     Ok(())
