@@ -95,7 +95,7 @@ fn start_store(choice: Choice) -> anyhow::Result<(Box<dyn Store>, Events)> {
     }
     match choice {
         Choice::Embedded(dir) => Embedded::start(&dir).map(boxed),
-        Choice::ZooKeeper(config) => ZooKeeper::start(config).map(boxed),
+        Choice::ZooKeeper(config) => ZooKeeper::start(*config).map(boxed),
     }
 }
 

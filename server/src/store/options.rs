@@ -31,7 +31,7 @@ pub struct StoreOptions {
 
 pub enum Choice {
     Embedded(PathBuf),
-    ZooKeeper(Config),
+    ZooKeeper(Box<Config>),
 }
 
 pub fn positive_duration(text: &str) -> anyhow::Result<Duration> {
@@ -43,12 +43,12 @@ pub fn positive_duration(text: &str) -> anyhow::Result<Duration> {
 impl StoreOptions {
     pub fn choose(self) -> anyhow::Result<Choice> {
         Ok(match self.zookeeper {
-            Some(ensemble) => Choice::ZooKeeper(Config {
+            Some(ensemble) => Choice::ZooKeeper(Box::new(Config {
                 ensemble,
                 session: self.zookeeper_session,
                 tick: self.zookeeper_tick,
                 credentials: self.credentials.load()?,
-            }),
+            })),
             None => {
                 let default = || dirs::data_local_dir().map(|dir| dir.join("tenure"));
                 Choice::Embedded(self.data_dir.or_else(default).context("there is no home directory; give --data-dir")?)
