@@ -152,7 +152,10 @@ impl Broker {
         }
         if node.sequence.has_overflowed() && !name.is_shared() {
             self.group_mut(&name).exhausted = true;
-            self.set_phase(key, Phase::Joining);
+            // The restarted counter could repeat a place that it has had, and with it the name and its old token.
+            if phase != Phase::Joining {
+                return self.dismiss(key, News::Lost(Reason::Removed));
+            }
             return self.write_for(key, 0, Purpose::Vacate, vec![Step::Delete(self.node_path(&name, node))]);
         }
         if self.token_of(key, node).is_none() {

@@ -1,6 +1,6 @@
 use tenure_core::{
     api::{Command, Query},
-    store::{Event, Shelf},
+    store::{Event, Outcome, Shelf},
 };
 
 use crate::script::*;
@@ -25,6 +25,18 @@ fn g7_a_change_during_a_lost_view_is_delivered_after_unknown() {
     stage.report(1, stage.tree.listing(&Shelf::Queue.of(&group("g"))));
     stage.report(1, Event::ViewLive);
     assert_eq!([stage.answers(), stage.heard(b)], ["led by b", "elected 2"]);
+}
+
+#[test]
+fn g7_a_value_that_never_reached_the_store_is_not_shown() {
+    let (mut stage, a, _) = a_leads_and_b_waits_on(0);
+    stage.brokers[0].holds_writes = true;
+    stage.send(a, Command::Publish { number: 1, value: "withdrawn".into() });
+    stage.observe(0);
+    stage.send(a, Command::Publish { number: 1, value: String::new() });
+    let id = stage.brokers[0].writes.pop_front().unwrap().id;
+    stage.report(0, Event::Written { id, outcome: Outcome::Unsure });
+    assert_eq!(stage.answers(), "led by a");
 }
 
 #[test]

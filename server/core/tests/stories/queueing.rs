@@ -78,6 +78,17 @@ fn g2_behind_an_overflowed_counter_candidates_wait_until_the_queue_has_emptied()
 }
 
 #[test]
+fn g2_a_waiter_that_steps_aside_into_an_overflow_keeps_no_token_for_its_old_place() {
+    let mut stage = Stage::new(1);
+    let a = stage.join(0, candidate("a"));
+    let b = stage.join(0, candidate("b"));
+    let high = stage.join(0, Join { priority: 1, ..candidate("high") });
+    stage.tree.skip_to(&Shelf::Queue.of(&group("g")), Sequence(i32::MAX.cast_unsigned()));
+    stage.leave(a);
+    assert_eq!([stage.heard(b), stage.heard(high)], ["waiting, lost removed", "waiting, elected 3"]);
+}
+
+#[test]
 fn g1_a_secret_that_is_used_in_two_groups_carries_nothing_from_one_to_the_other() {
     let mut stage = Stage::new(2);
     let a = stage.join(0, candidate("a"));
