@@ -45,7 +45,9 @@ impl Home {
     pub async fn start(&self) -> Subject {
         let (store, events): (Box<dyn Store>, _) = match self.choice() {
             Choice::Embedded(dir) => Embedded::start(&dir).map(|(store, events)| (Box::new(store) as _, events)),
-            Choice::ZooKeeper(config) => ZooKeeper::start(config).map(|(store, events)| (Box::new(store) as _, events)),
+            Choice::ZooKeeper(config) => {
+                ZooKeeper::start(*config).map(|(store, events)| (Box::new(store) as _, events))
+            }
         }
         .unwrap();
         let mut subject = Subject { store, events, history: Vec::new(), last_id: 0 };
