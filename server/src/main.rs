@@ -9,6 +9,9 @@ use clap::{CommandFactory, Parser};
 
 use crate::cli::{campaign, exit, lookup, observe, output, run, steer};
 
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const EXAMPLES: &str = "\
 Examples:
   tenure serve                        start a broker on 127.0.0.1:7470

@@ -81,9 +81,7 @@ impl Broker {
 
     /// Keeps a group, and its mirror, until [`Self::release`]. Returns the one copy of its name.
     pub(super) fn acquire(&mut self, name: &GroupName) -> GroupName {
-        let entry = self.groups.entry(name.clone());
-        let name = entry.key().clone();
-        let group = entry.or_default();
+        let (name, group) = self.groups.get_or_add(name.clone());
         group.users += 1;
         if group.users == 1 && name.is_shared() {
             self.ops.push(Op::Follow(name.clone()));

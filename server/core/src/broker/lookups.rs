@@ -72,18 +72,16 @@ impl Broker {
     }
 
     fn select_page(&self, listing: &Listing) -> Page {
-        let is_listed = |name: &GroupName, group: &Group| {
-            let is_joined = !group.queue.is_empty() || (name.is_shared() && !group.notes.is_empty());
-            is_joined && listing.selects(name) && self.settings.shares.style(name).is_ok()
+        let is_listed = |name: &&GroupName| {
+            let is_joined = |group: &Group| !group.queue.is_empty() || (name.is_shared() && !group.notes.is_empty());
+            listing.selects(name) && is_joined(&self.groups[name]) && self.settings.shares.style(name).is_ok()
         };
         let mut names = Vec::new();
         for prefix in &listing.prefixes {
             let start =
                 if listing.after < *prefix { Bound::Included(&**prefix) } else { Bound::Excluded(&*listing.after) };
-            let groups = self.groups.range::<str, _>((start, Bound::Unbounded));
-            let listed = groups.take_while(|(name, _)| name.as_str().starts_with(prefix));
-            let listed = listed.filter(|(name, group)| is_listed(name, group));
-            names.extend(listed.take(listing.size + 1).map(|(name, _)| name.clone()));
+            let candidates = self.groups.names_from(start).take_while(|name| name.as_str().starts_with(prefix));
+            names.extend(candidates.filter(is_listed).take(listing.size + 1).cloned());
         }
         names.sort();
         names.dedup();

@@ -27,7 +27,7 @@ impl Broker {
 
     pub(super) fn regain_view(&mut self) {
         self.live = true;
-        self.dirty.extend(self.groups.keys().cloned());
+        self.dirty.extend(self.groups.names().cloned());
         for key in self.candidacies.keys().copied().collect::<Vec<_>>() {
             match self.candidacies[&key].io {
                 Io::Idle => self.advance(key),
@@ -42,7 +42,7 @@ impl Broker {
 
     pub(super) fn mirror_change(&mut self, path: Path, exists: bool) {
         let Path { dir: Dir { group: name, shelf }, name: child } = path;
-        let group = self.groups.entry(name.clone()).or_default();
+        let (name, group) = self.groups.get_or_add(name);
         let handle = match shelf {
             Shelf::Queue => Node::parse_own(&child).and_then(|node| {
                 let handle = node.claim().map(|claim| claim.handle);
@@ -73,7 +73,7 @@ impl Broker {
             return self.mirror_shared(&dir.group, names);
         }
         if !names.is_empty() {
-            let group = self.groups.entry(dir.group).or_default();
+            let (_, group) = self.groups.get_or_add(dir.group);
             match dir.shelf {
                 Shelf::Queue => group.queue = names.iter().filter_map(|name| Node::parse_own(name)).collect(),
                 Shelf::Notes => group.notes = names.iter().filter_map(|name| Note::parse(name)).collect(),

@@ -4,6 +4,7 @@ mod candidacy;
 mod describe;
 mod election;
 mod group;
+mod groups;
 mod lifecycle;
 mod lookups;
 mod mirror;
@@ -24,7 +25,7 @@ use std::{
 
 use self::{
     candidacy::{Candidacy, Key},
-    group::Group,
+    groups::Groups,
     owners::Owners,
     queries::OpenQuery,
     sessions::Session,
@@ -98,7 +99,7 @@ pub struct Broker {
     candidacies: BTreeMap<Key, Box<Candidacy>>,
     /// The candidacies, by what their nodes' names say: handle and attempt.
     claims: BTreeMap<(Handle, u32), Key>,
-    groups: BTreeMap<GroupName, Box<Group>>,
+    groups: Groups,
     queries: BTreeMap<QueryId, OpenQuery>,
     /// Request notes that are being deleted.
     withdrawing: BTreeSet<(GroupName, Request)>,
@@ -134,7 +135,7 @@ impl Broker {
             sessions: BTreeMap::new(),
             candidacies: BTreeMap::new(),
             claims: BTreeMap::new(),
-            groups: BTreeMap::new(),
+            groups: Groups::default(),
             queries: BTreeMap::new(),
             withdrawing: BTreeSet::new(),
             owners: Owners::default(),
@@ -293,7 +294,7 @@ impl Broker {
     }
 
     fn review(&mut self, name: &GroupName) {
-        if !self.groups.contains_key(name) {
+        if self.groups.get(name).is_none() {
             return;
         }
         if self.live {

@@ -117,7 +117,7 @@ impl Broker {
     }
 
     pub(super) fn blind_observers(&mut self) {
-        let observed = self.groups.iter().filter(|(_, group)| group.watch.is_some()).map(|(name, _)| name.clone());
+        let observed = self.groups.names().filter(|name| self.groups[name].watch.is_some()).cloned();
         for name in observed.collect::<Vec<_>>() {
             let watch = self.watch_mut(&name);
             (watch.subject, watch.reading) = (None, false);
