@@ -77,7 +77,7 @@ def test_every_call_refuses_a_bad_group_name(lab, broker, group, code):
         ("s/0", {"spread": pb.Spread(set="s", shards=1), "priority": 1}, "priorit"),
         ("s/0", {"spread": pb.Spread(set="s", shards=0)}, "shards"),
         ("s/0", {"spread": pb.Spread(set="s", shards=100_001)}, "shards"),
-        ("s/0", {"spread": pb.Spread(set="", shards=1)}, "empty"),
+        ("s/0", {"spread": pb.Spread(set="", shards=1)}, "no name"),
     ],
 )
 def test_a_bad_join_names_its_cause_and_leaves_the_stream_open(lab, broker, group, fields, cause):
