@@ -54,7 +54,7 @@ type Client struct {
 	endLife context.CancelCauseFunc
 	running sync.WaitGroup
 
-	mu       sync.Mutex
+	mu       turnstile
 	session  *session
 	seats    map[*seat]struct{}
 	idle     []*link // Connections whose last lookup worked.
@@ -153,9 +153,14 @@ func (c *Client) spawn(work func()) {
 }
 
 // edit runs change under the lock, then wakes whoever it may concern.
-func (c *Client) edit(change func()) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+func (c *Client) edit(change func()) { c.editUnder(&c.mu, change) }
+
+// editFirst is edit for the session's own goroutines, which go ahead of the callers.
+func (c *Client) editFirst(change func()) { c.editUnder(&c.mu.inner, change) }
+
+func (c *Client) editUnder(lock sync.Locker, change func()) {
+	lock.Lock()
+	defer lock.Unlock()
 	change()
 	if c.session.hasRequest() {
 		c.sendable.notify()
@@ -168,14 +173,18 @@ func (c *Client) edit(change func()) {
 
 // await tests the condition under the lock, at first and after each signal, until it holds or ctx is done.
 func (c *Client) await(ctx context.Context, s *signal, condition func() bool) error {
+	return awaitUnder(ctx, &c.mu, s, condition)
+}
+
+func awaitUnder(ctx context.Context, lock sync.Locker, s *signal, condition func() bool) error {
 	for {
-		c.mu.Lock()
+		lock.Lock()
 		if condition() {
-			c.mu.Unlock()
+			lock.Unlock()
 			return nil
 		}
 		woken := s.next()
-		c.mu.Unlock()
+		lock.Unlock()
 		select {
 		case <-woken:
 		case <-ctx.Done():

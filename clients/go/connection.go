@@ -21,7 +21,7 @@ func (c *Client) keep() {
 		if turn%len(addresses) == 0 && c.needsSurvey() {
 			c.survey()
 		}
-		if c.await(c.life, &c.changed, func() bool { return c.wanted }) != nil {
+		if awaitUnder(c.life, &c.mu.inner, &c.changed, func() bool { return c.wanted }) != nil {
 			return
 		}
 		address := addresses[turn%len(addresses)]
@@ -31,7 +31,7 @@ func (c *Client) keep() {
 		}
 		var everServed, served bool
 		limit := time.Second
-		c.edit(func() {
+		c.editFirst(func() {
 			c.failure = failure
 			everServed, served = c.session.renewedAttempt != 0, c.session.renewedAttempt == c.session.attempt
 			if c.session.deadline != 0 {
@@ -91,20 +91,20 @@ func (c *Client) survey() {
 		}
 	}
 	c.brokers.cluster.Store(agreed)
-	c.edit(func() { c.surveyed = true })
+	c.editFirst(func() { c.surveyed = true })
 }
 
 // attend runs one stream until it ends or falls silent, and says why.
 func (c *Client) attend(address string) error {
 	ctx, abandon := context.WithCancelCause(c.life)
 	var attempt uint32
-	c.edit(func() {
+	c.editFirst(func() {
 		c.session.openStream(now())
 		attempt = c.session.attempt
 	})
 	c.spawn(func() { abandon(c.converse(ctx, address, attempt)) })
 	c.tickUntil(ctx)
-	c.edit(c.session.closeStream)
+	c.editFirst(c.session.closeStream)
 	abandon(unavailable("no answer in time"))
 	return context.Cause(ctx)
 }
@@ -115,7 +115,7 @@ func (c *Client) tickUntil(ctx context.Context) {
 		var silent bool
 		var hurry <-chan struct{}
 		var sleep time.Duration
-		c.edit(func() {
+		c.editFirst(func() {
 			now := now()
 			c.session.tick(now)
 			silent, c.alarm = c.session.isSilent(now), c.session.nextTick(now)
@@ -150,7 +150,7 @@ func (c *Client) converse(ctx context.Context, address string, attempt uint32) e
 	for err == nil {
 		var response *pb.SessionResponse
 		if response, err = stream.Recv(); err == nil {
-			c.edit(func() { err = c.receive(response, attempt) })
+			c.editFirst(func() { err = c.receive(response, attempt) })
 		}
 	}
 	if err == io.EOF {
@@ -170,7 +170,7 @@ func (c *Client) send(ctx context.Context, stream pb.Leadership_SessionClient, a
 		return request != nil
 	}
 	// Recv reports why a Send failed.
-	for c.await(ctx, &c.sendable, take) == nil && stream.Send(request) == nil {
+	for awaitUnder(ctx, &c.mu.inner, &c.sendable, take) == nil && stream.Send(request) == nil {
 	}
 }
 
