@@ -54,8 +54,8 @@ type session struct {
 	resumes, leaves, joins, publishes queue
 	window                            window
 
-	streaming, openDue, renewDue, unanswered bool
-	nextRenewal, lastStamp, silentSince      time.Duration
+	streaming, openDue, renewDue, unanswered, excused bool
+	nextRenewal, lastStamp, silentSince               time.Duration
 }
 
 func newSession(lease, margin time.Duration, process *pb.Process) *session {
@@ -111,7 +111,7 @@ func (s *session) fail(err error) {
 func (s *session) openStream(now time.Duration) {
 	s.attempt++
 	s.streaming, s.openDue, s.renewDue, s.unanswered = true, true, true, true
-	s.nextRenewal, s.silentSince = now+s.lease/5, now
+	s.nextRenewal, s.silentSince, s.excused = now+s.lease/5, now, false
 	s.resumes, s.leaves, s.publishes, s.window = queue{}, queue{}, queue{}, window{}
 	for _, c := range s.sent() {
 		s.resumes.push(c)
@@ -127,6 +127,11 @@ func (s *session) isSilent(now time.Duration) bool { return s.unanswered && now 
 func (s *session) tick(now time.Duration) {
 	s.expire(now)
 	s.warn(now)
+	// If this process was held up, answers may be waiting. Once, give the reader time before calling the broker silent.
+	if s.isSilent(now) && !s.excused {
+		late := now - s.giveUpAt()
+		s.silentSince, s.excused = s.silentSince+late+min(late, s.lease/10), true
+	}
 	if s.streaming && now >= s.nextRenewal {
 		s.renewDue, s.nextRenewal = true, now+s.lease/5
 		if !s.unanswered {
@@ -228,7 +233,7 @@ func (s *session) apply(response *pb.SessionResponse, now time.Duration) {
 			s.applyEvent(c, event)
 		}
 	}
-	s.silentSince = now
+	s.silentSince, s.excused = now, false
 	if response.Renewed != nil {
 		s.applyRenewal(response.Renewed, now)
 	}

@@ -222,3 +222,13 @@ func TestABulkOfJoinsWaitsForRenewalsToBeAnswered(t *testing.T) {
 	s.apply(renewed(21*ms, time.Second), 210*ms)
 	equal(t, len(s.takeRequest(210*ms).Join), 1000)
 }
+
+// G6
+func TestAfterAHoldUpTheBrokerIsExcusedOnce(t *testing.T) {
+	s, _ := leading()
+	renew(s, 200*ms)
+	s.tick(550 * ms)
+	equal(t, s.isSilent(649*ms), false)
+	s.tick(700 * ms)
+	equal(t, s.isSilent(700*ms), true)
+}

@@ -194,3 +194,12 @@ def test_a_bulk_of_joins_waits_for_renewals_to_be_answered(session):
     session.apply(renewed(20), 210 * MS)
     assert len(session.take_request(210 * MS).join) == 1000
     assert session.take_request(210 * MS) is None
+
+
+def test_after_a_hold_up_the_broker_is_excused_once(session):
+    """G6"""
+    renew(session, 200)
+    session.tick(550 * MS)
+    assert not session.is_silent(649 * MS)
+    session.tick(700 * MS)
+    assert session.is_silent(700 * MS)

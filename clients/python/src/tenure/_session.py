@@ -73,7 +73,7 @@ class Session:
         self._unwarned = _Queue()  # Leaders that have not heard `on_margin`.
         self._resumes, self._leaves, self._joins, self._publishes = _Queue(), _Queue(), _Queue(), _Queue()
         self._window = Window()
-        self._streaming = self._open_due = self._renew_due = False
+        self._streaming = self._open_due = self._renew_due = self._excused = False
         self._next_renewal = self._last_stamp = 0
         self._silent_since: int | None = None
 
@@ -120,7 +120,7 @@ class Session:
         self.attempt += 1
         self._streaming = self._open_due = self._renew_due = True
         self._next_renewal = now + self.lease // 5
-        self._silent_since = now
+        self._silent_since, self._excused = now, False
         self._window = Window()
         self._leaves.clear()
         self._publishes.clear()
@@ -138,6 +138,11 @@ class Session:
     def tick(self, now: int) -> None:
         self._expire(now)
         self._warn(now)
+        # If this process was held up, answers may be waiting. Once, give the reader time before calling that silence.
+        if self._silent_since is not None and self.is_silent(now) and not self._excused:
+            late = now - self._silent_since - self._patience()
+            self._silent_since += late + min(late, self.lease // 10)
+            self._excused = True
         if self._streaming and now >= self._next_renewal:
             self._renew_due = True
             self._next_renewal = now + self.lease // 5
@@ -185,7 +190,7 @@ class Session:
             if candidacy and candidacy.attempt:
                 self._apply_event(candidacy, event)
         if self._silent_since is not None:
-            self._silent_since = now
+            self._silent_since, self._excused = now, False
         if response.HasField("renewed"):
             self._apply_renewal(response.renewed, now)
         self._warn(now)
