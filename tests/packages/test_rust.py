@@ -1,6 +1,5 @@
 """The Rust crate, its examples, and `cargo install` of the broker."""
 
-import os
 import shutil
 import signal
 import tarfile
@@ -72,8 +71,8 @@ def test_a_crate_that_depends_on_the_client_runs_the_examples(lab, source):
 
 def test_the_broker_installs_from_git(lab):
     root, url = lab.folder(), repository(lab.folder()).as_uri()
-    profile = os.environ.get("TENURE_PROFILE", "release").replace("debug", "dev")
-    cargo(lab, "install", "--locked", "--profile", profile, "--root", root, "--git", url, "tenure", cwd=root)
+    # A git source compiles the workspace's crates again, and the `build` stage has already tried them optimized.
+    cargo(lab, "install", "--locked", "--debug", "--root", root, "--git", url, "tenure", cwd=root)
 
     tenure, address = root / "bin/tenure", f"127.0.0.1:{free_port()}"
     broker = lab.process("broker", [tenure, "serve", "--listen", address], cwd=root)
