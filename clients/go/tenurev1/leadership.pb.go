@@ -208,7 +208,8 @@ func (State) EnumDescriptor() ([]byte, []int) {
 	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{2}
 }
 
-// The fields are applied in the order of their numbers. The repeated ones hold at most 1,000 entries together.
+// The fields are applied in the order of their numbers. The repeated ones hold at most 1,000 entries together; more
+// end the stream with RESOURCE_EXHAUSTED.
 type SessionRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Only in a stream's first message. Without it, the defaults apply.
@@ -433,7 +434,8 @@ type Join struct {
 	Group string `protobuf:"bytes,2,opt,name=group,proto3" json:"group,omitempty"`
 	// A label of up to 255 bytes, without control characters. It need not be unique.
 	Id string `protobuf:"bytes,3,opt,name=id,proto3" json:"id,omitempty"`
-	// 16 to 64 random bytes, new for each join. Whoever knows them can resume the candidacy. Without them nobody can.
+	// 16 to 64 random bytes, new for each join. Whoever knows them can resume the candidacy. They may be left out; the
+	// candidacy then cannot be resumed, and is over for you when you change streams.
 	Secret []byte `protobuf:"bytes,4,opt,name=secret,proto3" json:"secret,omitempty"`
 	// When the lead is free, the highest priority takes it. Refused in shared groups and with `spread`.
 	Priority int32 `protobuf:"varint,5,opt,name=priority,proto3" json:"priority,omitempty"`

@@ -47,7 +47,7 @@ const (
 //     off.
 //   - G2 Rising tokens. Each term's token is above every earlier term's in that group. An ended term never resumes.
 //   - G3 Told in order. A client sees elected, lost, elected, ... with one `lost`, and its reason, for each term.
-//   - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they joined.
+//   - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they got their places.
 //   - G5 Progress. While the store is up, a candidacy stops holding up the queue: at once when it resigns; within its
 //     lease when its client dies; within the ZooKeeper session timeout plus a tick when its broker dies too.
 //   - G6 Brokers are disposable. On ZooKeeper, losing a broker changes no leader, token or queue order for a client
@@ -70,6 +70,7 @@ const (
 // - UNAVAILABLE: this broker is starting, stopping or cut off from its store. Try another, or again.
 // - INVALID_ARGUMENT: a field breaks the rule in its comment.
 // - FAILED_PRECONDITION: messages out of order, another cluster's id, or a group whose state forbids the request.
+// - ALREADY_EXISTS: a join whose secret is in use in that group with the same attempt.
 // - PERMISSION_DENIED: a path that is not shared, or a right that the caller lacks.
 // - UNAUTHENTICATED: credentials are missing or unknown.
 // - RESOURCE_EXHAUSTED: a limit is reached; the message names it.
@@ -81,21 +82,27 @@ type LeadershipClient interface {
 	//
 	//  1. Use a monotonic clock that goes on counting while the machine is suspended.
 	//  2. Send `renew` at the start of each stream and then every fifth of the lease, with the clock as its stamp.
-	//  3. On `renewed`, the deadline becomes the stamp plus 99% of `valid_for`, unless it is later already.
+	//  3. On `renewed`, the deadline becomes the stamp plus 99% of `valid_for`, unless it is later already. There is
+	//     one deadline for the session, across its streams, and it starts in the past.
 	//  4. You lead a group only if you were told `elected`, have not been told `lost`, have not sent `leave`, and the
 	//     clock, read now, is before the deadline. Compare on every question; never cache the answer.
 	//  5. Once the deadline has passed, every candidacy that you have sent is over, for good. Check this before you apply
 	//     any response, so that a late `renewed` or `elected` revives nothing. Send `leave` for each, and join afresh.
 	//  6. Send `join` only while the deadline is ahead. Apply responses in the order in which they arrive.
 	//
+	// The broker applies a stream's messages in order, so renewals wait behind the joins that were sent before them. If
+	// you have very many joins, keep few of them unanswered.
+	//
 	// # CHANGING BROKERS
 	//
 	//  7. When a stream ends, or stays silent for a fifth of the lease while a `renew` is unanswered, abandon it and open
 	//     another on a new connection, to any broker. A closed stream ends no term: the deadline alone does.
-	//  8. Heed only your newest stream. Give each a higher `attempt` and the same `lease`.
+	//  8. Heed only your newest stream. Give each a higher `attempt` and the same `lease`. Send that explicitly,
+	//     since the default depends on the broker.
 	//  9. On a new stream, send a `resume` for each candidacy that you have sent and not been told `lost` of, all before
-	//     that stream's first `renew`. The broker extends the lease only after it has answered each with `waiting`,
-	//     `elected` or `lost`; until then it answers renewals with a `valid_for` of zero.
+	//     that stream's first `renew`. One that you do not resume is over, since the new stream's renewals do not cover
+	//     it. The broker extends the lease only after it has answered each resume that is not STANDING_ENDED with
+	//     `waiting`, `elected` or `lost`; until then it answers renewals with a `valid_for` of zero.
 	//
 	// # EVENTS OF ONE CANDIDACY
 	//
@@ -105,9 +112,17 @@ type LeadershipClient interface {
 	//
 	// # HOW A STREAM ENDS
 	//
-	// A refused `join` gets `lost` with REASON_REFUSED and leaves the stream open. If the lease runs out, each candidacy
-	// gets `lost` and the status is ABORTED. A client that has closed its side is served until its lease runs out or it
-	// has no candidacy left; the status is then OK, or that of its last refused `join`.
+	// A refused `join` gets `lost` with REASON_REFUSED and leaves the stream open. The stream ends with:
+	//
+	//   - ABORTED when the lease runs out. Each candidacy gets `lost` first.
+	//   - UNAVAILABLE when the broker stops or loses its store, and after a renewal for which it could prove less than
+	//     three quarters of the lease. Another broker may do better.
+	//   - FAILED_PRECONDITION after a second `open`, a `resume` that follows a `renew`, or a candidacy number in use.
+	//   - INVALID_ARGUMENT after a bad lease, or a `resume` without its standing or its secret.
+	//   - DEADLINE_EXCEEDED when its first message has not come within a minute.
+	//
+	// A client that has closed its side is served until its lease runs out or it has no candidacy left; the status is
+	// then OK, or that of its last refused `join`.
 	Session(ctx context.Context, opts ...grpc.CallOption) (grpc.BidiStreamingClient[SessionRequest, SessionResponse], error)
 	// Follows a group's leader: the present state first, then changes in order. A reader that falls behind skips ahead.
 	// The present state is repeated every 2 s; after 5 s of silence, or when the stream ends, treat it as unknown.
@@ -249,7 +264,7 @@ func (c *leadershipClient) GetCluster(ctx context.Context, in *GetClusterRequest
 //     off.
 //   - G2 Rising tokens. Each term's token is above every earlier term's in that group. An ended term never resumes.
 //   - G3 Told in order. A client sees elected, lost, elected, ... with one `lost`, and its reason, for each term.
-//   - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they joined.
+//   - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they got their places.
 //   - G5 Progress. While the store is up, a candidacy stops holding up the queue: at once when it resigns; within its
 //     lease when its client dies; within the ZooKeeper session timeout plus a tick when its broker dies too.
 //   - G6 Brokers are disposable. On ZooKeeper, losing a broker changes no leader, token or queue order for a client
@@ -272,6 +287,7 @@ func (c *leadershipClient) GetCluster(ctx context.Context, in *GetClusterRequest
 // - UNAVAILABLE: this broker is starting, stopping or cut off from its store. Try another, or again.
 // - INVALID_ARGUMENT: a field breaks the rule in its comment.
 // - FAILED_PRECONDITION: messages out of order, another cluster's id, or a group whose state forbids the request.
+// - ALREADY_EXISTS: a join whose secret is in use in that group with the same attempt.
 // - PERMISSION_DENIED: a path that is not shared, or a right that the caller lacks.
 // - UNAUTHENTICATED: credentials are missing or unknown.
 // - RESOURCE_EXHAUSTED: a limit is reached; the message names it.
@@ -283,21 +299,27 @@ type LeadershipServer interface {
 	//
 	//  1. Use a monotonic clock that goes on counting while the machine is suspended.
 	//  2. Send `renew` at the start of each stream and then every fifth of the lease, with the clock as its stamp.
-	//  3. On `renewed`, the deadline becomes the stamp plus 99% of `valid_for`, unless it is later already.
+	//  3. On `renewed`, the deadline becomes the stamp plus 99% of `valid_for`, unless it is later already. There is
+	//     one deadline for the session, across its streams, and it starts in the past.
 	//  4. You lead a group only if you were told `elected`, have not been told `lost`, have not sent `leave`, and the
 	//     clock, read now, is before the deadline. Compare on every question; never cache the answer.
 	//  5. Once the deadline has passed, every candidacy that you have sent is over, for good. Check this before you apply
 	//     any response, so that a late `renewed` or `elected` revives nothing. Send `leave` for each, and join afresh.
 	//  6. Send `join` only while the deadline is ahead. Apply responses in the order in which they arrive.
 	//
+	// The broker applies a stream's messages in order, so renewals wait behind the joins that were sent before them. If
+	// you have very many joins, keep few of them unanswered.
+	//
 	// # CHANGING BROKERS
 	//
 	//  7. When a stream ends, or stays silent for a fifth of the lease while a `renew` is unanswered, abandon it and open
 	//     another on a new connection, to any broker. A closed stream ends no term: the deadline alone does.
-	//  8. Heed only your newest stream. Give each a higher `attempt` and the same `lease`.
+	//  8. Heed only your newest stream. Give each a higher `attempt` and the same `lease`. Send that explicitly,
+	//     since the default depends on the broker.
 	//  9. On a new stream, send a `resume` for each candidacy that you have sent and not been told `lost` of, all before
-	//     that stream's first `renew`. The broker extends the lease only after it has answered each with `waiting`,
-	//     `elected` or `lost`; until then it answers renewals with a `valid_for` of zero.
+	//     that stream's first `renew`. One that you do not resume is over, since the new stream's renewals do not cover
+	//     it. The broker extends the lease only after it has answered each resume that is not STANDING_ENDED with
+	//     `waiting`, `elected` or `lost`; until then it answers renewals with a `valid_for` of zero.
 	//
 	// # EVENTS OF ONE CANDIDACY
 	//
@@ -307,9 +329,17 @@ type LeadershipServer interface {
 	//
 	// # HOW A STREAM ENDS
 	//
-	// A refused `join` gets `lost` with REASON_REFUSED and leaves the stream open. If the lease runs out, each candidacy
-	// gets `lost` and the status is ABORTED. A client that has closed its side is served until its lease runs out or it
-	// has no candidacy left; the status is then OK, or that of its last refused `join`.
+	// A refused `join` gets `lost` with REASON_REFUSED and leaves the stream open. The stream ends with:
+	//
+	//   - ABORTED when the lease runs out. Each candidacy gets `lost` first.
+	//   - UNAVAILABLE when the broker stops or loses its store, and after a renewal for which it could prove less than
+	//     three quarters of the lease. Another broker may do better.
+	//   - FAILED_PRECONDITION after a second `open`, a `resume` that follows a `renew`, or a candidacy number in use.
+	//   - INVALID_ARGUMENT after a bad lease, or a `resume` without its standing or its secret.
+	//   - DEADLINE_EXCEEDED when its first message has not come within a minute.
+	//
+	// A client that has closed its side is served until its lease runs out or it has no candidacy left; the status is
+	// then OK, or that of its last refused `join`.
 	Session(grpc.BidiStreamingServer[SessionRequest, SessionResponse]) error
 	// Follows a group's leader: the present state first, then changes in order. A reader that falls behind skips ahead.
 	// The present state is repeated every 2 s; after 5 s of silence, or when the stream ends, treat it as unknown.

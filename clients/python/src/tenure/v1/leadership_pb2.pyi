@@ -116,7 +116,9 @@ global___State = State
 
 @typing.final
 class SessionRequest(google.protobuf.message.Message):
-    """The fields are applied in the order of their numbers. The repeated ones hold at most 1,000 entries together."""
+    """The fields are applied in the order of their numbers. The repeated ones hold at most 1,000 entries together; more
+    end the stream with RESOURCE_EXHAUSTED.
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -237,7 +239,9 @@ class Join(google.protobuf.message.Message):
     id: builtins.str
     """A label of up to 255 bytes, without control characters. It need not be unique."""
     secret: builtins.bytes
-    """16 to 64 random bytes, new for each join. Whoever knows them can resume the candidacy. Without them nobody can."""
+    """16 to 64 random bytes, new for each join. Whoever knows them can resume the candidacy. They may be left out; the
+    candidacy then cannot be resumed, and is over for you when you change streams.
+    """
     priority: builtins.int
     """When the lead is free, the highest priority takes it. Refused in shared groups and with `spread`."""
     preempt: builtins.bool

@@ -15,7 +15,8 @@ export const file_tenure_v1_leadership: GenFile = /*@__PURE__*/
   fileDesc("Chp0ZW51cmUvdjEvbGVhZGVyc2hpcC5wcm90bxIJdGVudXJlLnYxItgBCg5TZXNzaW9uUmVxdWVzdBIdCgRvcGVuGAEgASgLMg8udGVudXJlLnYxLk9wZW4SIQoGcmVzdW1lGAIgAygLMhEudGVudXJlLnYxLlJlc3VtZRIfCgVsZWF2ZRgDIAMoCzIQLnRlbnVyZS52MS5MZWF2ZRIdCgRqb2luGAQgAygLMg8udGVudXJlLnYxLkpvaW4SIwoHcHVibGlzaBgFIAMoCzISLnRlbnVyZS52MS5QdWJsaXNoEh8KBXJlbmV3GAYgASgLMhAudGVudXJlLnYxLlJlbmV3ImYKBE9wZW4SKAoFbGVhc2UYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDwoHYXR0ZW1wdBgCIAEoDRIjCgdwcm9jZXNzGAMgASgLMhIudGVudXJlLnYxLlByb2Nlc3MiPgoHUHJvY2VzcxILCgNwaWQYASABKA0SFQoNcGlkX25hbWVzcGFjZRgCIAEoCRIPCgdib290X2lkGAMgASgJIpkBCgRKb2luEhEKCWNhbmRpZGFjeRgBIAEoBBINCgVncm91cBgCIAEoCRIKCgJpZBgDIAEoCRIOCgZzZWNyZXQYBCABKAwSEAoIcHJpb3JpdHkYBSABKAUSDwoHcHJlZW1wdBgGIAEoCBINCgV2YWx1ZRgHIAEoCRIhCgZzcHJlYWQYCCABKAsyES50ZW51cmUudjEuU3ByZWFkIiUKBlNwcmVhZBILCgNzZXQYASABKAkSDgoGc2hhcmRzGAIgASgNIk4KBlJlc3VtZRIdCgRqb2luGAEgASgLMg8udGVudXJlLnYxLkpvaW4SJQoIc3RhbmRpbmcYAiABKA4yEy50ZW51cmUudjEuU3RhbmRpbmciGgoFTGVhdmUSEQoJY2FuZGlkYWN5GAEgASgEIisKB1B1Ymxpc2gSEQoJY2FuZGlkYWN5GAEgASgEEg0KBXZhbHVlGAIgASgJIhYKBVJlbmV3Eg0KBXN0YW1wGAEgASgEInsKD1Nlc3Npb25SZXNwb25zZRIhCgZvcGVuZWQYASABKAsyES50ZW51cmUudjEuT3BlbmVkEiAKBmV2ZW50cxgCIAMoCzIQLnRlbnVyZS52MS5FdmVudBIjCgdyZW5ld2VkGAMgASgLMhIudGVudXJlLnYxLlJlbmV3ZWQiVAoGT3BlbmVkEhIKCmNsdXN0ZXJfaWQYASABKAkSKAoFbGVhc2UYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDAoEdGllZBgDIAEoCCJGCgdSZW5ld2VkEg0KBXN0YW1wGAEgASgEEiwKCXZhbGlkX2ZvchgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiKyAQoFRXZlbnQSEQoJY2FuZGlkYWN5GAEgASgEEiUKB3dhaXRpbmcYAiABKAsyEi50ZW51cmUudjEuV2FpdGluZ0gAEiUKB2VsZWN0ZWQYAyABKAsyEi50ZW51cmUudjEuRWxlY3RlZEgAEh8KBHN0b3AYBCABKAsyDy50ZW51cmUudjEuU3RvcEgAEh8KBGxvc3QYBSABKAsyDy50ZW51cmUudjEuTG9zdEgAQgYKBGtpbmQiCQoHV2FpdGluZyIYCgdFbGVjdGVkEg0KBXRva2VuGAEgASgEIikKBFN0b3ASIQoGcmVhc29uGAEgASgOMhEudGVudXJlLnYxLlJlYXNvbiJICgRMb3N0EiEKBnJlYXNvbhgBIAEoDjIRLnRlbnVyZS52MS5SZWFzb24SDwoHbWVzc2FnZRgCIAEoCRIMCgRjb2RlGAMgASgFImoKC1BhcnRpY2lwYW50EgoKAmlkGAEgASgJEg4KBmhhbmRsZRgCIAEoCRINCgV0b2tlbhgDIAEoBBIQCghwcmlvcml0eRgEIAEoBRINCgV2YWx1ZRgFIAEoCRIPCgdmb3JlaWduGAYgASgIIh8KDk9ic2VydmVSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJIloKD09ic2VydmVSZXNwb25zZRIfCgVzdGF0ZRgBIAEoDjIQLnRlbnVyZS52MS5TdGF0ZRImCgZsZWFkZXIYAiABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQiIQoQR2V0TGVhZGVyUmVxdWVzdBINCgVncm91cBgBIAEoCSJiChFHZXRMZWFkZXJSZXNwb25zZRImCgZsZWFkZXIYASABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQSJQoFcXVldWUYAiADKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQiSgoRTGlzdEdyb3Vwc1JlcXVlc3QSDgoGcHJlZml4GAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJIk8KEkxpc3RHcm91cHNSZXNwb25zZRIgCgZncm91cHMYASADKAsyEC50ZW51cmUudjEuR3JvdXASFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIlEKBUdyb3VwEgwKBG5hbWUYASABKAkSJgoGbGVhZGVyGAIgASgLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50EhIKCmNhbmRpZGF0ZXMYAyABKA0iMQoRQ2hlY2tUb2tlblJlcXVlc3QSDQoFZ3JvdXAYASABKAkSDQoFdG9rZW4YAiABKAQiJQoSQ2hlY2tUb2tlblJlc3BvbnNlEg8KB2N1cnJlbnQYASABKAgiWAoPVHJhbnNmZXJSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEgoKAnRvGAIgASgJEioKB3RpbWVvdXQYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iOgoQVHJhbnNmZXJSZXNwb25zZRImCgZsZWFkZXIYASABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQiXAoMRXZpY3RSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEhEKCWNhbmRpZGF0ZRgCIAEoCRIqCgd0aW1lb3V0GAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIg8KDUV2aWN0UmVzcG9uc2UiEwoRR2V0Q2x1c3RlclJlcXVlc3QiVgoSR2V0Q2x1c3RlclJlc3BvbnNlEhIKCmNsdXN0ZXJfaWQYASABKAkSLAoJbWF4X2xlYXNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uKmQKCFN0YW5kaW5nEhgKFFNUQU5ESU5HX1VOU1BFQ0lGSUVEEAASFAoQU1RBTkRJTkdfV0FJVElORxABEhQKEFNUQU5ESU5HX0xFQURJTkcQAhISCg5TVEFORElOR19FTkRFRBADKsoBCgZSZWFzb24SFgoSUkVBU09OX1VOU1BFQ0lGSUVEEAASEwoPUkVBU09OX1JFU0lHTkVEEAESEgoOUkVBU09OX0VYUElSRUQQAhISCg5SRUFTT05fUkVNT1ZFRBADEhYKElJFQVNPTl9UUkFOU0ZFUlJFRBAEEhIKDlJFQVNPTl9FVklDVEVEEAUSFAoQUkVBU09OX1BSRUVNUFRFRBAGEhUKEVJFQVNPTl9SRUJBTEFOQ0VEEAcSEgoOUkVBU09OX1JFRlVTRUQQCCpSCgVTdGF0ZRIVChFTVEFURV9VTlNQRUNJRklFRBAAEg0KCVNUQVRFX0xFRBABEhAKDFNUQVRFX1ZBQ0FOVBACEhEKDVNUQVRFX1VOS05PV04QAzLABAoKTGVhZGVyc2hpcBJECgdTZXNzaW9uEhkudGVudXJlLnYxLlNlc3Npb25SZXF1ZXN0GhoudGVudXJlLnYxLlNlc3Npb25SZXNwb25zZSgBMAESQgoHT2JzZXJ2ZRIZLnRlbnVyZS52MS5PYnNlcnZlUmVxdWVzdBoaLnRlbnVyZS52MS5PYnNlcnZlUmVzcG9uc2UwARJGCglHZXRMZWFkZXISGy50ZW51cmUudjEuR2V0TGVhZGVyUmVxdWVzdBocLnRlbnVyZS52MS5HZXRMZWFkZXJSZXNwb25zZRJJCgpMaXN0R3JvdXBzEhwudGVudXJlLnYxLkxpc3RHcm91cHNSZXF1ZXN0Gh0udGVudXJlLnYxLkxpc3RHcm91cHNSZXNwb25zZRJJCgpDaGVja1Rva2VuEhwudGVudXJlLnYxLkNoZWNrVG9rZW5SZXF1ZXN0Gh0udGVudXJlLnYxLkNoZWNrVG9rZW5SZXNwb25zZRJDCghUcmFuc2ZlchIaLnRlbnVyZS52MS5UcmFuc2ZlclJlcXVlc3QaGy50ZW51cmUudjEuVHJhbnNmZXJSZXNwb25zZRI6CgVFdmljdBIXLnRlbnVyZS52MS5FdmljdFJlcXVlc3QaGC50ZW51cmUudjEuRXZpY3RSZXNwb25zZRJJCgpHZXRDbHVzdGVyEhwudGVudXJlLnYxLkdldENsdXN0ZXJSZXF1ZXN0Gh0udGVudXJlLnYxLkdldENsdXN0ZXJSZXNwb25zZUINCgl0ZW51cmUudjFQAWIGcHJvdG8z", [file_google_protobuf_duration]);
 
 /**
- * The fields are applied in the order of their numbers. The repeated ones hold at most 1,000 entries together.
+ * The fields are applied in the order of their numbers. The repeated ones hold at most 1,000 entries together; more
+ * end the stream with RESOURCE_EXHAUSTED.
  *
  * @generated from message tenure.v1.SessionRequest
  */
@@ -159,7 +160,8 @@ export type Join = Message<"tenure.v1.Join"> & {
   id: string;
 
   /**
-   * 16 to 64 random bytes, new for each join. Whoever knows them can resume the candidacy. Without them nobody can.
+   * 16 to 64 random bytes, new for each join. Whoever knows them can resume the candidacy. They may be left out; the
+   * candidacy then cannot be resumed, and is over for you when you change streams.
    *
    * @generated from field: bytes secret = 4;
    */
@@ -1127,7 +1129,7 @@ export const StateSchema: GenEnum<State> = /*@__PURE__*/
  *   off.
  * - G2 Rising tokens. Each term's token is above every earlier term's in that group. An ended term never resumes.
  * - G3 Told in order. A client sees elected, lost, elected, ... with one `lost`, and its reason, for each term.
- * - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they joined.
+ * - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they got their places.
  * - G5 Progress. While the store is up, a candidacy stops holding up the queue: at once when it resigns; within its
  *   lease when its client dies; within the ZooKeeper session timeout plus a tick when its broker dies too.
  * - G6 Brokers are disposable. On ZooKeeper, losing a broker changes no leader, token or queue order for a client
@@ -1150,6 +1152,7 @@ export const StateSchema: GenEnum<State> = /*@__PURE__*/
  * - UNAVAILABLE: this broker is starting, stopping or cut off from its store. Try another, or again.
  * - INVALID_ARGUMENT: a field breaks the rule in its comment.
  * - FAILED_PRECONDITION: messages out of order, another cluster's id, or a group whose state forbids the request.
+ * - ALREADY_EXISTS: a join whose secret is in use in that group with the same attempt.
  * - PERMISSION_DENIED: a path that is not shared, or a right that the caller lacks.
  * - UNAUTHENTICATED: credentials are missing or unknown.
  * - RESOURCE_EXHAUSTED: a limit is reached; the message names it.
@@ -1165,21 +1168,27 @@ export const Leadership: GenService<{
    *
    * 1. Use a monotonic clock that goes on counting while the machine is suspended.
    * 2. Send `renew` at the start of each stream and then every fifth of the lease, with the clock as its stamp.
-   * 3. On `renewed`, the deadline becomes the stamp plus 99% of `valid_for`, unless it is later already.
+   * 3. On `renewed`, the deadline becomes the stamp plus 99% of `valid_for`, unless it is later already. There is
+   *    one deadline for the session, across its streams, and it starts in the past.
    * 4. You lead a group only if you were told `elected`, have not been told `lost`, have not sent `leave`, and the
    *    clock, read now, is before the deadline. Compare on every question; never cache the answer.
    * 5. Once the deadline has passed, every candidacy that you have sent is over, for good. Check this before you apply
    *    any response, so that a late `renewed` or `elected` revives nothing. Send `leave` for each, and join afresh.
    * 6. Send `join` only while the deadline is ahead. Apply responses in the order in which they arrive.
    *
+   * The broker applies a stream's messages in order, so renewals wait behind the joins that were sent before them. If
+   * you have very many joins, keep few of them unanswered.
+   *
    * CHANGING BROKERS
    *
    * 7. When a stream ends, or stays silent for a fifth of the lease while a `renew` is unanswered, abandon it and open
    *    another on a new connection, to any broker. A closed stream ends no term: the deadline alone does.
-   * 8. Heed only your newest stream. Give each a higher `attempt` and the same `lease`.
+   * 8. Heed only your newest stream. Give each a higher `attempt` and the same `lease`. Send that explicitly,
+   *    since the default depends on the broker.
    * 9. On a new stream, send a `resume` for each candidacy that you have sent and not been told `lost` of, all before
-   *    that stream's first `renew`. The broker extends the lease only after it has answered each with `waiting`,
-   *    `elected` or `lost`; until then it answers renewals with a `valid_for` of zero.
+   *    that stream's first `renew`. One that you do not resume is over, since the new stream's renewals do not cover
+   *    it. The broker extends the lease only after it has answered each resume that is not STANDING_ENDED with
+   *    `waiting`, `elected` or `lost`; until then it answers renewals with a `valid_for` of zero.
    *
    * EVENTS OF ONE CANDIDACY
    *
@@ -1189,9 +1198,17 @@ export const Leadership: GenService<{
    *
    * HOW A STREAM ENDS
    *
-   * A refused `join` gets `lost` with REASON_REFUSED and leaves the stream open. If the lease runs out, each candidacy
-   * gets `lost` and the status is ABORTED. A client that has closed its side is served until its lease runs out or it
-   * has no candidacy left; the status is then OK, or that of its last refused `join`.
+   * A refused `join` gets `lost` with REASON_REFUSED and leaves the stream open. The stream ends with:
+   *
+   * - ABORTED when the lease runs out. Each candidacy gets `lost` first.
+   * - UNAVAILABLE when the broker stops or loses its store, and after a renewal for which it could prove less than
+   *   three quarters of the lease. Another broker may do better.
+   * - FAILED_PRECONDITION after a second `open`, a `resume` that follows a `renew`, or a candidacy number in use.
+   * - INVALID_ARGUMENT after a bad lease, or a `resume` without its standing or its secret.
+   * - DEADLINE_EXCEEDED when its first message has not come within a minute.
+   *
+   * A client that has closed its side is served until its lease runs out or it has no candidacy left; the status is
+   * then OK, or that of its last refused `join`.
    *
    * @generated from rpc tenure.v1.Leadership.Session
    */

@@ -165,7 +165,8 @@ private static final long serialVersionUID = 0L;
   private com.google.protobuf.ByteString secret_ = com.google.protobuf.ByteString.EMPTY;
   /**
    * <pre>
-   * 16 to 64 random bytes, new for each join. Whoever knows them can resume the candidacy. Without them nobody can.
+   * 16 to 64 random bytes, new for each join. Whoever knows them can resume the candidacy. They may be left out; the
+   * candidacy then cannot be resumed, and is over for you when you change streams.
    * </pre>
    *
    * <code>bytes secret = 4;</code>
@@ -1037,7 +1038,8 @@ private static final long serialVersionUID = 0L;
     private com.google.protobuf.ByteString secret_ = com.google.protobuf.ByteString.EMPTY;
     /**
      * <pre>
-     * 16 to 64 random bytes, new for each join. Whoever knows them can resume the candidacy. Without them nobody can.
+     * 16 to 64 random bytes, new for each join. Whoever knows them can resume the candidacy. They may be left out; the
+     * candidacy then cannot be resumed, and is over for you when you change streams.
      * </pre>
      *
      * <code>bytes secret = 4;</code>
@@ -1049,7 +1051,8 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * 16 to 64 random bytes, new for each join. Whoever knows them can resume the candidacy. Without them nobody can.
+     * 16 to 64 random bytes, new for each join. Whoever knows them can resume the candidacy. They may be left out; the
+     * candidacy then cannot be resumed, and is over for you when you change streams.
      * </pre>
      *
      * <code>bytes secret = 4;</code>
@@ -1065,7 +1068,8 @@ private static final long serialVersionUID = 0L;
     }
     /**
      * <pre>
-     * 16 to 64 random bytes, new for each join. Whoever knows them can resume the candidacy. Without them nobody can.
+     * 16 to 64 random bytes, new for each join. Whoever knows them can resume the candidacy. They may be left out; the
+     * candidacy then cannot be resumed, and is over for you when you change streams.
      * </pre>
      *
      * <code>bytes secret = 4;</code>

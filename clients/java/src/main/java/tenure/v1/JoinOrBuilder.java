@@ -64,7 +64,8 @@ public interface JoinOrBuilder extends
 
   /**
    * <pre>
-   * 16 to 64 random bytes, new for each join. Whoever knows them can resume the candidacy. Without them nobody can.
+   * 16 to 64 random bytes, new for each join. Whoever knows them can resume the candidacy. They may be left out; the
+   * candidacy then cannot be resumed, and is over for you when you change streams.
    * </pre>
    *
    * <code>bytes secret = 4;</code>

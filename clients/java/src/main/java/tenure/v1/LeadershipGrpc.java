@@ -14,7 +14,7 @@ import static io.grpc.MethodDescriptor.generateFullMethodName;
  *   off.
  * - G2 Rising tokens. Each term's token is above every earlier term's in that group. An ended term never resumes.
  * - G3 Told in order. A client sees elected, lost, elected, ... with one `lost`, and its reason, for each term.
- * - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they joined.
+ * - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they got their places.
  * - G5 Progress. While the store is up, a candidacy stops holding up the queue: at once when it resigns; within its
  *   lease when its client dies; within the ZooKeeper session timeout plus a tick when its broker dies too.
  * - G6 Brokers are disposable. On ZooKeeper, losing a broker changes no leader, token or queue order for a client
@@ -32,6 +32,7 @@ import static io.grpc.MethodDescriptor.generateFullMethodName;
  * - UNAVAILABLE: this broker is starting, stopping or cut off from its store. Try another, or again.
  * - INVALID_ARGUMENT: a field breaks the rule in its comment.
  * - FAILED_PRECONDITION: messages out of order, another cluster's id, or a group whose state forbids the request.
+ * - ALREADY_EXISTS: a join whose secret is in use in that group with the same attempt.
  * - PERMISSION_DENIED: a path that is not shared, or a right that the caller lacks.
  * - UNAUTHENTICATED: credentials are missing or unknown.
  * - RESOURCE_EXHAUSTED: a limit is reached; the message names it.
@@ -365,7 +366,7 @@ public final class LeadershipGrpc {
    *   off.
    * - G2 Rising tokens. Each term's token is above every earlier term's in that group. An ended term never resumes.
    * - G3 Told in order. A client sees elected, lost, elected, ... with one `lost`, and its reason, for each term.
-   * - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they joined.
+   * - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they got their places.
    * - G5 Progress. While the store is up, a candidacy stops holding up the queue: at once when it resigns; within its
    *   lease when its client dies; within the ZooKeeper session timeout plus a tick when its broker dies too.
    * - G6 Brokers are disposable. On ZooKeeper, losing a broker changes no leader, token or queue order for a client
@@ -383,6 +384,7 @@ public final class LeadershipGrpc {
    * - UNAVAILABLE: this broker is starting, stopping or cut off from its store. Try another, or again.
    * - INVALID_ARGUMENT: a field breaks the rule in its comment.
    * - FAILED_PRECONDITION: messages out of order, another cluster's id, or a group whose state forbids the request.
+   * - ALREADY_EXISTS: a join whose secret is in use in that group with the same attempt.
    * - PERMISSION_DENIED: a path that is not shared, or a right that the caller lacks.
    * - UNAUTHENTICATED: credentials are missing or unknown.
    * - RESOURCE_EXHAUSTED: a limit is reached; the message names it.
@@ -397,27 +399,38 @@ public final class LeadershipGrpc {
      * THE DEADLINE RULE
      * 1. Use a monotonic clock that goes on counting while the machine is suspended.
      * 2. Send `renew` at the start of each stream and then every fifth of the lease, with the clock as its stamp.
-     * 3. On `renewed`, the deadline becomes the stamp plus 99% of `valid_for`, unless it is later already.
+     * 3. On `renewed`, the deadline becomes the stamp plus 99% of `valid_for`, unless it is later already. There is
+     *    one deadline for the session, across its streams, and it starts in the past.
      * 4. You lead a group only if you were told `elected`, have not been told `lost`, have not sent `leave`, and the
      *    clock, read now, is before the deadline. Compare on every question; never cache the answer.
      * 5. Once the deadline has passed, every candidacy that you have sent is over, for good. Check this before you apply
      *    any response, so that a late `renewed` or `elected` revives nothing. Send `leave` for each, and join afresh.
      * 6. Send `join` only while the deadline is ahead. Apply responses in the order in which they arrive.
+     * The broker applies a stream's messages in order, so renewals wait behind the joins that were sent before them. If
+     * you have very many joins, keep few of them unanswered.
      * CHANGING BROKERS
      * 7. When a stream ends, or stays silent for a fifth of the lease while a `renew` is unanswered, abandon it and open
      *    another on a new connection, to any broker. A closed stream ends no term: the deadline alone does.
-     * 8. Heed only your newest stream. Give each a higher `attempt` and the same `lease`.
+     * 8. Heed only your newest stream. Give each a higher `attempt` and the same `lease`. Send that explicitly,
+     *    since the default depends on the broker.
      * 9. On a new stream, send a `resume` for each candidacy that you have sent and not been told `lost` of, all before
-     *    that stream's first `renew`. The broker extends the lease only after it has answered each with `waiting`,
-     *    `elected` or `lost`; until then it answers renewals with a `valid_for` of zero.
+     *    that stream's first `renew`. One that you do not resume is over, since the new stream's renewals do not cover
+     *    it. The broker extends the lease only after it has answered each resume that is not STANDING_ENDED with
+     *    `waiting`, `elected` or `lost`; until then it answers renewals with a `valid_for` of zero.
      * EVENTS OF ONE CANDIDACY
      * `waiting`, `elected`, `stop` and `lost` come in that order. Any but `lost` may be missing, and may be repeated on
      * a new stream. `lost` is the last. Ignore events for candidacies that you have forgotten, and all but `lost` for
      * those that you have left.
      * HOW A STREAM ENDS
-     * A refused `join` gets `lost` with REASON_REFUSED and leaves the stream open. If the lease runs out, each candidacy
-     * gets `lost` and the status is ABORTED. A client that has closed its side is served until its lease runs out or it
-     * has no candidacy left; the status is then OK, or that of its last refused `join`.
+     * A refused `join` gets `lost` with REASON_REFUSED and leaves the stream open. The stream ends with:
+     * - ABORTED when the lease runs out. Each candidacy gets `lost` first.
+     * - UNAVAILABLE when the broker stops or loses its store, and after a renewal for which it could prove less than
+     *   three quarters of the lease. Another broker may do better.
+     * - FAILED_PRECONDITION after a second `open`, a `resume` that follows a `renew`, or a candidacy number in use.
+     * - INVALID_ARGUMENT after a bad lease, or a `resume` without its standing or its secret.
+     * - DEADLINE_EXCEEDED when its first message has not come within a minute.
+     * A client that has closed its side is served until its lease runs out or it has no candidacy left; the status is
+     * then OK, or that of its last refused `join`.
      * </pre>
      */
     default io.grpc.stub.StreamObserver<tenure.v1.SessionRequest> session(
@@ -515,7 +528,7 @@ public final class LeadershipGrpc {
    *   off.
    * - G2 Rising tokens. Each term's token is above every earlier term's in that group. An ended term never resumes.
    * - G3 Told in order. A client sees elected, lost, elected, ... with one `lost`, and its reason, for each term.
-   * - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they joined.
+   * - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they got their places.
    * - G5 Progress. While the store is up, a candidacy stops holding up the queue: at once when it resigns; within its
    *   lease when its client dies; within the ZooKeeper session timeout plus a tick when its broker dies too.
    * - G6 Brokers are disposable. On ZooKeeper, losing a broker changes no leader, token or queue order for a client
@@ -533,6 +546,7 @@ public final class LeadershipGrpc {
    * - UNAVAILABLE: this broker is starting, stopping or cut off from its store. Try another, or again.
    * - INVALID_ARGUMENT: a field breaks the rule in its comment.
    * - FAILED_PRECONDITION: messages out of order, another cluster's id, or a group whose state forbids the request.
+   * - ALREADY_EXISTS: a join whose secret is in use in that group with the same attempt.
    * - PERMISSION_DENIED: a path that is not shared, or a right that the caller lacks.
    * - UNAUTHENTICATED: credentials are missing or unknown.
    * - RESOURCE_EXHAUSTED: a limit is reached; the message names it.
@@ -560,7 +574,7 @@ public final class LeadershipGrpc {
    *   off.
    * - G2 Rising tokens. Each term's token is above every earlier term's in that group. An ended term never resumes.
    * - G3 Told in order. A client sees elected, lost, elected, ... with one `lost`, and its reason, for each term.
-   * - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they joined.
+   * - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they got their places.
    * - G5 Progress. While the store is up, a candidacy stops holding up the queue: at once when it resigns; within its
    *   lease when its client dies; within the ZooKeeper session timeout plus a tick when its broker dies too.
    * - G6 Brokers are disposable. On ZooKeeper, losing a broker changes no leader, token or queue order for a client
@@ -578,6 +592,7 @@ public final class LeadershipGrpc {
    * - UNAVAILABLE: this broker is starting, stopping or cut off from its store. Try another, or again.
    * - INVALID_ARGUMENT: a field breaks the rule in its comment.
    * - FAILED_PRECONDITION: messages out of order, another cluster's id, or a group whose state forbids the request.
+   * - ALREADY_EXISTS: a join whose secret is in use in that group with the same attempt.
    * - PERMISSION_DENIED: a path that is not shared, or a right that the caller lacks.
    * - UNAUTHENTICATED: credentials are missing or unknown.
    * - RESOURCE_EXHAUSTED: a limit is reached; the message names it.
@@ -603,27 +618,38 @@ public final class LeadershipGrpc {
      * THE DEADLINE RULE
      * 1. Use a monotonic clock that goes on counting while the machine is suspended.
      * 2. Send `renew` at the start of each stream and then every fifth of the lease, with the clock as its stamp.
-     * 3. On `renewed`, the deadline becomes the stamp plus 99% of `valid_for`, unless it is later already.
+     * 3. On `renewed`, the deadline becomes the stamp plus 99% of `valid_for`, unless it is later already. There is
+     *    one deadline for the session, across its streams, and it starts in the past.
      * 4. You lead a group only if you were told `elected`, have not been told `lost`, have not sent `leave`, and the
      *    clock, read now, is before the deadline. Compare on every question; never cache the answer.
      * 5. Once the deadline has passed, every candidacy that you have sent is over, for good. Check this before you apply
      *    any response, so that a late `renewed` or `elected` revives nothing. Send `leave` for each, and join afresh.
      * 6. Send `join` only while the deadline is ahead. Apply responses in the order in which they arrive.
+     * The broker applies a stream's messages in order, so renewals wait behind the joins that were sent before them. If
+     * you have very many joins, keep few of them unanswered.
      * CHANGING BROKERS
      * 7. When a stream ends, or stays silent for a fifth of the lease while a `renew` is unanswered, abandon it and open
      *    another on a new connection, to any broker. A closed stream ends no term: the deadline alone does.
-     * 8. Heed only your newest stream. Give each a higher `attempt` and the same `lease`.
+     * 8. Heed only your newest stream. Give each a higher `attempt` and the same `lease`. Send that explicitly,
+     *    since the default depends on the broker.
      * 9. On a new stream, send a `resume` for each candidacy that you have sent and not been told `lost` of, all before
-     *    that stream's first `renew`. The broker extends the lease only after it has answered each with `waiting`,
-     *    `elected` or `lost`; until then it answers renewals with a `valid_for` of zero.
+     *    that stream's first `renew`. One that you do not resume is over, since the new stream's renewals do not cover
+     *    it. The broker extends the lease only after it has answered each resume that is not STANDING_ENDED with
+     *    `waiting`, `elected` or `lost`; until then it answers renewals with a `valid_for` of zero.
      * EVENTS OF ONE CANDIDACY
      * `waiting`, `elected`, `stop` and `lost` come in that order. Any but `lost` may be missing, and may be repeated on
      * a new stream. `lost` is the last. Ignore events for candidacies that you have forgotten, and all but `lost` for
      * those that you have left.
      * HOW A STREAM ENDS
-     * A refused `join` gets `lost` with REASON_REFUSED and leaves the stream open. If the lease runs out, each candidacy
-     * gets `lost` and the status is ABORTED. A client that has closed its side is served until its lease runs out or it
-     * has no candidacy left; the status is then OK, or that of its last refused `join`.
+     * A refused `join` gets `lost` with REASON_REFUSED and leaves the stream open. The stream ends with:
+     * - ABORTED when the lease runs out. Each candidacy gets `lost` first.
+     * - UNAVAILABLE when the broker stops or loses its store, and after a renewal for which it could prove less than
+     *   three quarters of the lease. Another broker may do better.
+     * - FAILED_PRECONDITION after a second `open`, a `resume` that follows a `renew`, or a candidacy number in use.
+     * - INVALID_ARGUMENT after a bad lease, or a `resume` without its standing or its secret.
+     * - DEADLINE_EXCEEDED when its first message has not come within a minute.
+     * A client that has closed its side is served until its lease runs out or it has no candidacy left; the status is
+     * then OK, or that of its last refused `join`.
      * </pre>
      */
     public io.grpc.stub.StreamObserver<tenure.v1.SessionRequest> session(
@@ -729,7 +755,7 @@ public final class LeadershipGrpc {
    *   off.
    * - G2 Rising tokens. Each term's token is above every earlier term's in that group. An ended term never resumes.
    * - G3 Told in order. A client sees elected, lost, elected, ... with one `lost`, and its reason, for each term.
-   * - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they joined.
+   * - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they got their places.
    * - G5 Progress. While the store is up, a candidacy stops holding up the queue: at once when it resigns; within its
    *   lease when its client dies; within the ZooKeeper session timeout plus a tick when its broker dies too.
    * - G6 Brokers are disposable. On ZooKeeper, losing a broker changes no leader, token or queue order for a client
@@ -747,6 +773,7 @@ public final class LeadershipGrpc {
    * - UNAVAILABLE: this broker is starting, stopping or cut off from its store. Try another, or again.
    * - INVALID_ARGUMENT: a field breaks the rule in its comment.
    * - FAILED_PRECONDITION: messages out of order, another cluster's id, or a group whose state forbids the request.
+   * - ALREADY_EXISTS: a join whose secret is in use in that group with the same attempt.
    * - PERMISSION_DENIED: a path that is not shared, or a right that the caller lacks.
    * - UNAUTHENTICATED: credentials are missing or unknown.
    * - RESOURCE_EXHAUSTED: a limit is reached; the message names it.
@@ -772,27 +799,38 @@ public final class LeadershipGrpc {
      * THE DEADLINE RULE
      * 1. Use a monotonic clock that goes on counting while the machine is suspended.
      * 2. Send `renew` at the start of each stream and then every fifth of the lease, with the clock as its stamp.
-     * 3. On `renewed`, the deadline becomes the stamp plus 99% of `valid_for`, unless it is later already.
+     * 3. On `renewed`, the deadline becomes the stamp plus 99% of `valid_for`, unless it is later already. There is
+     *    one deadline for the session, across its streams, and it starts in the past.
      * 4. You lead a group only if you were told `elected`, have not been told `lost`, have not sent `leave`, and the
      *    clock, read now, is before the deadline. Compare on every question; never cache the answer.
      * 5. Once the deadline has passed, every candidacy that you have sent is over, for good. Check this before you apply
      *    any response, so that a late `renewed` or `elected` revives nothing. Send `leave` for each, and join afresh.
      * 6. Send `join` only while the deadline is ahead. Apply responses in the order in which they arrive.
+     * The broker applies a stream's messages in order, so renewals wait behind the joins that were sent before them. If
+     * you have very many joins, keep few of them unanswered.
      * CHANGING BROKERS
      * 7. When a stream ends, or stays silent for a fifth of the lease while a `renew` is unanswered, abandon it and open
      *    another on a new connection, to any broker. A closed stream ends no term: the deadline alone does.
-     * 8. Heed only your newest stream. Give each a higher `attempt` and the same `lease`.
+     * 8. Heed only your newest stream. Give each a higher `attempt` and the same `lease`. Send that explicitly,
+     *    since the default depends on the broker.
      * 9. On a new stream, send a `resume` for each candidacy that you have sent and not been told `lost` of, all before
-     *    that stream's first `renew`. The broker extends the lease only after it has answered each with `waiting`,
-     *    `elected` or `lost`; until then it answers renewals with a `valid_for` of zero.
+     *    that stream's first `renew`. One that you do not resume is over, since the new stream's renewals do not cover
+     *    it. The broker extends the lease only after it has answered each resume that is not STANDING_ENDED with
+     *    `waiting`, `elected` or `lost`; until then it answers renewals with a `valid_for` of zero.
      * EVENTS OF ONE CANDIDACY
      * `waiting`, `elected`, `stop` and `lost` come in that order. Any but `lost` may be missing, and may be repeated on
      * a new stream. `lost` is the last. Ignore events for candidacies that you have forgotten, and all but `lost` for
      * those that you have left.
      * HOW A STREAM ENDS
-     * A refused `join` gets `lost` with REASON_REFUSED and leaves the stream open. If the lease runs out, each candidacy
-     * gets `lost` and the status is ABORTED. A client that has closed its side is served until its lease runs out or it
-     * has no candidacy left; the status is then OK, or that of its last refused `join`.
+     * A refused `join` gets `lost` with REASON_REFUSED and leaves the stream open. The stream ends with:
+     * - ABORTED when the lease runs out. Each candidacy gets `lost` first.
+     * - UNAVAILABLE when the broker stops or loses its store, and after a renewal for which it could prove less than
+     *   three quarters of the lease. Another broker may do better.
+     * - FAILED_PRECONDITION after a second `open`, a `resume` that follows a `renew`, or a candidacy number in use.
+     * - INVALID_ARGUMENT after a bad lease, or a `resume` without its standing or its secret.
+     * - DEADLINE_EXCEEDED when its first message has not come within a minute.
+     * A client that has closed its side is served until its lease runs out or it has no candidacy left; the status is
+     * then OK, or that of its last refused `join`.
      * </pre>
      */
     @io.grpc.ExperimentalApi("https://github.com/grpc/grpc-java/issues/10918")
@@ -894,7 +932,7 @@ public final class LeadershipGrpc {
    *   off.
    * - G2 Rising tokens. Each term's token is above every earlier term's in that group. An ended term never resumes.
    * - G3 Told in order. A client sees elected, lost, elected, ... with one `lost`, and its reason, for each term.
-   * - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they joined.
+   * - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they got their places.
    * - G5 Progress. While the store is up, a candidacy stops holding up the queue: at once when it resigns; within its
    *   lease when its client dies; within the ZooKeeper session timeout plus a tick when its broker dies too.
    * - G6 Brokers are disposable. On ZooKeeper, losing a broker changes no leader, token or queue order for a client
@@ -912,6 +950,7 @@ public final class LeadershipGrpc {
    * - UNAVAILABLE: this broker is starting, stopping or cut off from its store. Try another, or again.
    * - INVALID_ARGUMENT: a field breaks the rule in its comment.
    * - FAILED_PRECONDITION: messages out of order, another cluster's id, or a group whose state forbids the request.
+   * - ALREADY_EXISTS: a join whose secret is in use in that group with the same attempt.
    * - PERMISSION_DENIED: a path that is not shared, or a right that the caller lacks.
    * - UNAUTHENTICATED: credentials are missing or unknown.
    * - RESOURCE_EXHAUSTED: a limit is reached; the message names it.
@@ -1022,7 +1061,7 @@ public final class LeadershipGrpc {
    *   off.
    * - G2 Rising tokens. Each term's token is above every earlier term's in that group. An ended term never resumes.
    * - G3 Told in order. A client sees elected, lost, elected, ... with one `lost`, and its reason, for each term.
-   * - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they joined.
+   * - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they got their places.
    * - G5 Progress. While the store is up, a candidacy stops holding up the queue: at once when it resigns; within its
    *   lease when its client dies; within the ZooKeeper session timeout plus a tick when its broker dies too.
    * - G6 Brokers are disposable. On ZooKeeper, losing a broker changes no leader, token or queue order for a client
@@ -1040,6 +1079,7 @@ public final class LeadershipGrpc {
    * - UNAVAILABLE: this broker is starting, stopping or cut off from its store. Try another, or again.
    * - INVALID_ARGUMENT: a field breaks the rule in its comment.
    * - FAILED_PRECONDITION: messages out of order, another cluster's id, or a group whose state forbids the request.
+   * - ALREADY_EXISTS: a join whose secret is in use in that group with the same attempt.
    * - PERMISSION_DENIED: a path that is not shared, or a right that the caller lacks.
    * - UNAUTHENTICATED: credentials are missing or unknown.
    * - RESOURCE_EXHAUSTED: a limit is reached; the message names it.

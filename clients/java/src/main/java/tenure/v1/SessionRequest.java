@@ -6,7 +6,8 @@ package tenure.v1;
 
 /**
  * <pre>
- * The fields are applied in the order of their numbers. The repeated ones hold at most 1,000 entries together.
+ * The fields are applied in the order of their numbers. The repeated ones hold at most 1,000 entries together; more
+ * end the stream with RESOURCE_EXHAUSTED.
  * </pre>
  *
  * Protobuf type {@code tenure.v1.SessionRequest}
@@ -508,7 +509,8 @@ private static final long serialVersionUID = 0L;
   }
   /**
    * <pre>
-   * The fields are applied in the order of their numbers. The repeated ones hold at most 1,000 entries together.
+   * The fields are applied in the order of their numbers. The repeated ones hold at most 1,000 entries together; more
+   * end the stream with RESOURCE_EXHAUSTED.
    * </pre>
    *
    * Protobuf type {@code tenure.v1.SessionRequest}
