@@ -150,6 +150,8 @@
               <directory>src/test/java</directory>
               <directory>examples</directory>
               <directory>../../tests/drivers/java</directory>
+              <directory>../../tests/peers</directory>
+              <directory>../../tests/faults</directory>
             </sourceDirectories>
             <includeResources>false</includeResources>
             <includeTestResources>false</includeTestResources>

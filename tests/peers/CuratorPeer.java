@@ -151,9 +151,7 @@ public final class CuratorPeer {
   }
 
   private static List<String> numbered(String prefix, String count) {
-    return IntStream.range(0, Integer.parseInt(count))
-        .mapToObj(index -> prefix + index)
-        .toList();
+    return IntStream.range(0, Integer.parseInt(count)).mapToObj(index -> prefix + index).toList();
   }
 
   private static void print(String... words) {
