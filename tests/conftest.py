@@ -1,6 +1,7 @@
 import pytest
 
 from lab import LANGUAGES, Lab
+from lab.certificates import Authority
 from lab.driver import build
 
 
@@ -27,6 +28,12 @@ def store(shared_zookeeper):
 def any_store(request):
     """Runs a test on both stores: None means the embedded one."""
     return request.getfixturevalue("store") if request.param == "zookeeper" else None
+
+
+@pytest.fixture
+def authority(lab):
+    """A new certificate authority."""
+    return Authority(lab)
 
 
 @pytest.fixture(params=LANGUAGES)

@@ -3,13 +3,6 @@ import resource
 
 import pytest
 
-from lab.certificates import Authority
-
-
-@pytest.fixture
-def authority(lab):
-    return Authority(lab)
-
 
 @pytest.fixture
 def policy(lab):

@@ -86,14 +86,14 @@ def test_impossible_options_are_explained(lab, store, flags, cause):
 
 def test_the_log_names_each_change_of_leader(lab, any_store):
     broker = lab.broker(any_store)
-    first = lab.session(broker, "alice").join("eu/billing")
-    first_term = ["eu/billing", "alice", str(first.elected())]
-    silent = lab.session(broker, "bob", None)
+    first = lab.session(broker, "alpha").join("eu/billing")
+    first_term = ["eu/billing", "alpha", str(first.elected())]
+    silent = lab.session(broker, "beta", None)
     silent.send(open=pb.Open(lease=duration(2)))
     second = silent.join("eu/billing")
     second.expect("waiting")
     first.leave()
-    second_term = ["eu/billing", "bob", str(second.elected())]
+    second_term = ["eu/billing", "beta", str(second.elected())]
 
     broker.process.expect_log(*first_term, "elected")
     broker.process.expect_log(*first_term, "resigned")

@@ -7,11 +7,6 @@ from lab.policy import token, write_policy
 
 
 @pytest.fixture
-def authority(lab):
-    return Authority(lab)
-
-
-@pytest.fixture
 def broker(lab, authority):
     rights = {"campaign": "ours", "administer": "ours"}
     policy = write_policy(lab.folder() / "policy.toml", holder=rights, worker={"certificate": "worker", **rights})

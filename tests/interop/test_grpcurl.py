@@ -38,11 +38,11 @@ def test_get_leader_and_observe(lab, broker):
     argv = [GRPCURL, "-plaintext", "-d", '{"group": "billing"}', broker.address, f"{SERVICE}/Observe"]
     observer = lab.process("grpcurl", argv)
     observer.expect_line("STATE_VACANT")
-    token = lab.session(broker, "alice").join("billing").elected()
+    token = lab.session(broker, "alpha").join("billing").elected()
     observer.expect_line("STATE_LED")
-    observer.expect_line('"id": "alice"')
+    observer.expect_line('"id": "alpha"')
     [answer] = call(broker, f"{SERVICE}/GetLeader", {"group": "billing"})
-    assert (answer["leader"]["id"], answer["leader"]["token"]) == ("alice", str(token))
+    assert (answer["leader"]["id"], answer["leader"]["token"]) == ("alpha", str(token))
 
 
 @pytest.mark.parametrize("opening", [{}, {"open": {"lease": "1.5s"}}], ids=["default_lease", "short_lease"])

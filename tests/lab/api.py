@@ -54,12 +54,10 @@ class Api:
     """One connection to a broker. `stub` has every call; the methods spell the common ones."""
 
     def __init__(self, address: str, credentials: grpc.ChannelCredentials | None = None) -> None:
-        # The default authority of a socket is its escaped path, which HTTP/2 does not allow.
-        authority = [("grpc.default_authority", "localhost")] if address.startswith("unix:") else []
         self.channel = (
             grpc.secure_channel(address, credentials, _CHANNEL_OPTIONS)
             if credentials
-            else grpc.insecure_channel(address, [*_CHANNEL_OPTIONS, *authority])
+            else grpc.insecure_channel(address, _CHANNEL_OPTIONS)
         )
         self.stub = LeadershipStub(self.channel)
         self._health: Any = health_pb2_grpc.HealthStub(self.channel)

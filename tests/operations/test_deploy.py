@@ -12,7 +12,6 @@ import yaml
 from dockerfile_parse import DockerfileParser
 
 from lab import free_port
-from lab.certificates import Authority
 from lab.paths import ROOT, TENURE
 from lab.policy import write_policy
 from lab.process import run
@@ -49,8 +48,8 @@ def test_the_dockerfile_copies_the_whole_workspace(lab):
     assert resolved.stdout.startswith("tenure v"), resolved.stderr
 
 
-def test_the_kubernetes_manifests_are_valid_and_their_broker_passes_its_probes(lab, store):
-    folder, authority, port = lab.folder(), Authority(lab), free_port()
+def test_the_kubernetes_manifests_are_valid_and_their_broker_passes_its_probes(lab, store, authority):
+    folder, port = lab.folder(), free_port()
     text = (DEPLOY / "kubernetes.yaml").read_text()
     for manifest in yaml.safe_load_all(text):
         kubernetes_validate.validate(manifest, kubernetes_validate.latest_version(), strict=True)
