@@ -1,7 +1,6 @@
 //! The broker: tokio, tonic and the stores around the election logic of `tenure-core`.
 
 mod access;
-mod clock;
 mod engine;
 mod grpc;
 mod http;
@@ -11,3 +10,6 @@ pub mod serve;
 pub mod store;
 mod telemetry;
 pub mod wire;
+
+// Promises are timed on a clock that counts suspend, as ZooKeeper's and the clients' clocks go on meanwhile.
+use tenure_client::clock;
