@@ -1,6 +1,7 @@
 //! The broker: tokio, tonic and the stores around the election logic of `tenure-core`.
 
 mod access;
+pub mod duration;
 mod engine;
 mod grpc;
 mod http;

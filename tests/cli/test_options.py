@@ -119,7 +119,7 @@ def test_variables_may_have_stray_spaces_and_any_case(broker, ask, nowhere):
     variables = {"TENURE_JSON": "True\r", "TENURE_TLS": "", "TENURE_CLUSTER_ID": f" {cluster}\r"}
     done = ask("leader", "x", TENURE_BROKER=f" {nowhere} , {broker.address}\r", **variables)
     assert json.loads(done.stdout)["state"] == "vacant"
-    assert ask("run", "x", "--", "true", TENURE_LEASE=" 1.5s\r", TENURE_ID="a\r").returncode == 0
+    assert ask("run", "x", "--", "true", TENURE_LEASE=" 1.5S\r", TENURE_ID="a\r").returncode == 0
 
 
 def test_another_cluster_is_refused(ask):

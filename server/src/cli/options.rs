@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{env, fs};
 
+use tenure::duration;
 use tenure_client::{Builder, Candidate, Client};
 
 use super::exit::Failure;
@@ -90,7 +91,7 @@ pub struct Candidacy {
     #[arg(long, env = "TENURE_ID")]
     id: Option<String>,
     /// How long a dead leader holds up its group; at least 250ms
-    #[arg(long, env = "TENURE_LEASE", value_name = "DURATION", default_value = "5s", value_parser = duration)]
+    #[arg(long, env = "TENURE_LEASE", value_name = "DURATION", default_value = "5s", value_parser = duration::any)]
     pub lease: Duration,
     /// When the lead is free, the highest priority takes it
     #[arg(long, value_name = "N", default_value_t = 0, allow_negative_numbers = true)]
@@ -116,10 +117,6 @@ impl Candidacy {
         let value = self.value.clone().unwrap_or_default();
         Candidate::new(group).priority(self.priority).preempt(self.preempt).value(value)
     }
-}
-
-pub fn duration(text: &str) -> Result<Duration, humantime::DurationError> {
-    humantime::parse_duration(text.trim())
 }
 
 fn switch(text: &str) -> Result<bool, &'static str> {

@@ -4,16 +4,17 @@ use std::time::Duration;
 
 use clap::builder::NonEmptyStringValueParser;
 use serde_json::json;
+use tenure::duration;
 
 use super::exit::{self, Outcome};
 use super::lines;
-use super::options::{Common, duration};
+use super::options::Common;
 use super::output::{Line, answer};
 
 #[derive(clap::Args)]
 struct Request {
     /// How long to wait for it to happen; at most 5m
-    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration)]
+    #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = duration::any)]
     timeout: Duration,
     #[command(flatten)]
     common: Common,

@@ -4,7 +4,7 @@ use rustix::process::{Resource, getrlimit};
 use tracing::warn;
 
 use super::Quotas;
-use crate::store::options::positive_duration;
+use crate::duration;
 
 /// File descriptors that clients cannot have: the store and reloads need some.
 const OWN_FILES: u64 = 128;
@@ -29,7 +29,7 @@ pub struct LimitOptions {
     pub max_candidacies: usize,
 
     /// Close a connection that has had no call under way for this long
-    #[arg(long, env = "TENURE_IDLE_TIMEOUT", default_value = "60s", value_name = "DURATION", value_parser = positive_duration)]
+    #[arg(long, env = "TENURE_IDLE_TIMEOUT", default_value = "60s", value_name = "DURATION", value_parser = duration::positive)]
     pub idle_timeout: Duration,
 }
 

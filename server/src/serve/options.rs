@@ -4,11 +4,7 @@ use clap::builder::BoolishValueParser;
 use tenure_core::names::Share;
 
 use super::logging::LogOptions;
-use crate::{
-    access::AccessOptions,
-    quota::LimitOptions,
-    store::options::{StoreOptions, positive_duration},
-};
+use crate::{access::AccessOptions, duration, quota::LimitOptions, store::options::StoreOptions};
 
 #[derive(clap::Args)]
 #[group(id = "serve")]
@@ -35,7 +31,7 @@ pub struct Options {
     pub(super) share: Vec<Share>,
 
     /// How long a leader that is asked to stop may take before it is told that it has lost
-    #[arg(long, env = "TENURE_STOP_GRACE", default_value = "10s", value_name = "DURATION", value_parser = positive_duration)]
+    #[arg(long, env = "TENURE_STOP_GRACE", default_value = "10s", value_name = "DURATION", value_parser = duration::positive)]
     pub(super) stop_grace: Duration,
 
     #[command(flatten)]

@@ -2,9 +2,10 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::Context;
 
 use super::zookeeper::{Config, CredentialOptions, Ensemble};
+use crate::duration;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Store")]
@@ -14,11 +15,11 @@ pub struct StoreOptions {
     zookeeper: Option<Ensemble>,
 
     /// The ZooKeeper session timeout to ask for. It bounds the lease, and how long a dead broker's nodes stay
-    #[arg(long, env = "TENURE_ZOOKEEPER_SESSION", default_value = "15s", value_name = "DURATION", value_parser = positive_duration)]
+    #[arg(long, env = "TENURE_ZOOKEEPER_SESSION", default_value = "15s", value_name = "DURATION", value_parser = duration::positive)]
     zookeeper_session: Duration,
 
     /// The ZooKeeper servers' tickTime. A value below theirs is unsafe
-    #[arg(long, env = "TENURE_ZOOKEEPER_TICK", default_value = "2s", value_name = "DURATION", value_parser = positive_duration)]
+    #[arg(long, env = "TENURE_ZOOKEEPER_TICK", default_value = "2s", value_name = "DURATION", value_parser = duration::positive)]
     zookeeper_tick: Duration,
 
     /// Where the embedded store keeps its file [default: tenure in the user's data directory]
@@ -32,12 +33,6 @@ pub struct StoreOptions {
 pub enum Choice {
     Embedded(PathBuf),
     ZooKeeper(Box<Config>),
-}
-
-pub fn positive_duration(text: &str) -> anyhow::Result<Duration> {
-    let duration = humantime::parse_duration(&text.trim().to_lowercase())?;
-    ensure!(!duration.is_zero() && duration <= Duration::from_secs(3600), "it must be above zero and at most an hour");
-    Ok(duration)
 }
 
 impl StoreOptions {

@@ -6,9 +6,11 @@ mod linux;
 use std::ffi::OsString;
 use std::time::Duration;
 
+use tenure::duration;
+
 #[cfg(target_os = "linux")]
 pub use self::linux::{run, watchdog};
-use super::options::{Candidacy, Common, duration};
+use super::options::{Candidacy, Common};
 
 const EXAMPLES: &str = "\
 COMMAND starts on election, with TENURE_GROUP and the fencing token TENURE_TOKEN set. Signals are forwarded to it, \
@@ -31,11 +33,11 @@ pub struct Options {
     #[command(flatten)]
     candidacy: Candidacy,
     /// The time from TERM to KILL, while the term lasts
-    #[arg(long, env = "TENURE_GRACE", value_name = "DURATION", default_value = "5s", value_parser = duration)]
+    #[arg(long, env = "TENURE_GRACE", value_name = "DURATION", default_value = "5s", value_parser = duration::any)]
     grace: Duration,
     /// When renewals fail, send TERM this long before the deadline, and KILL halfway to it [default: a fifth of the
     /// lease]
-    #[arg(long, env = "TENURE_STOP_MARGIN", value_name = "DURATION", value_parser = duration)]
+    #[arg(long, env = "TENURE_STOP_MARGIN", value_name = "DURATION", value_parser = duration::any)]
     stop_margin: Option<Duration>,
     #[command(flatten)]
     common: Common,
