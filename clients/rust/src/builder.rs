@@ -104,8 +104,8 @@ impl Builder {
         let addresses = self.brokers.or_else(brokers_from_environment).unwrap_or_else(|| DEFAULT_BROKER.into());
         let brokers = Brokers::new(&addresses, self.cluster_id.as_deref(), &self.credentials)?;
         let addresses = (0..brokers.count()).map(|broker| brokers.address(broker).to_owned()).collect();
-        let config = Config { brokers: addresses, id: id.clone(), lease, stop_margin };
-        Ok(Client::new(id, Engine::new(config, brokers, !self.untied)))
+        let config = Config { brokers: addresses, id, lease, stop_margin };
+        Ok(Client::new(Engine::new(config, brokers, !self.untied)))
     }
 }
 

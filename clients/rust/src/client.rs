@@ -17,7 +17,6 @@ use crate::{Builder, Error, Result, engine::Engine, session::Session};
 pub struct Client(pub(crate) Arc<Inner>);
 
 pub(crate) struct Inner {
-    id: String,
     engine: Arc<Engine>,
     pub closing: CancellationToken,
     /// Each running selector holds a receiver.
@@ -32,9 +31,9 @@ impl Client {
         Builder::default()
     }
 
-    pub(crate) fn new(id: String, engine: Arc<Engine>) -> Self {
+    pub(crate) fn new(engine: Arc<Engine>) -> Self {
         let (closing, selectors, preferred) = Default::default();
-        Self(Arc::new(Inner { id, engine, closing, selectors, preferred }))
+        Self(Arc::new(Inner { engine, closing, selectors, preferred }))
     }
 
     pub(crate) fn engine(&self) -> &Arc<Engine> {
@@ -43,12 +42,12 @@ impl Client {
 
     /// The label of this client's candidacies.
     pub fn id(&self) -> &str {
-        &self.0.id
+        &self.engine().config.id
     }
 
     /// The lease of this client's session.
     pub fn lease(&self) -> Duration {
-        self.engine().lease
+        self.engine().config.lease
     }
 
     /// The id of the cluster, once it is known.

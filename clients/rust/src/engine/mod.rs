@@ -49,12 +49,11 @@ pub(crate) struct Health {
 
 pub(crate) struct Engine {
     pub brokers: Brokers,
-    pub lease: Duration,
+    pub config: Config,
     pub health: watch::Sender<Health>,
     /// Fires whenever the deadline has been extended.
     pub renewed: Notify,
     deadline: Deadline,
-    config: Config,
     tie_to_process: bool,
     state: Mutex<State>,
     timer_changed: Notify,
@@ -75,16 +74,14 @@ struct State {
 
 impl Engine {
     pub fn new(config: Config, brokers: Brokers, tie_to_process: bool) -> Arc<Self> {
-        let lease = config.lease;
         let session = Session::new(config.clone(), StdRng::from_os_rng());
         let state = State { session, slots: BTreeMap::new(), deadline: None, timer: None, stream: None, sender: None };
         Arc::new(Self {
             brokers,
-            lease,
+            config,
             health: watch::Sender::default(),
             renewed: Notify::new(),
             deadline: Deadline::default(),
-            config,
             tie_to_process,
             state: Mutex::new(state),
             timer_changed: Notify::new(),

@@ -181,7 +181,7 @@ impl Seat {
     pub async fn confirmed(&self) {
         let gone = self.until(|| self.status().gone.then_some(()));
         // After that time the broker frees the place by itself, or is told as soon as it can be reached.
-        let _ = tokio::time::timeout(self.engine().lease, gone).await;
+        let _ = tokio::time::timeout(self.engine().config.lease, gone).await;
     }
 }
 
