@@ -9,7 +9,7 @@ use super::output::printable;
 
 pub const SUCCESS: u8 = 0;
 const FAILURE: u8 = 1;
-pub const USAGE: u8 = 2;
+const USAGE: u8 = 2;
 pub const NO: u8 = 3;
 const UNAVAILABLE: u8 = 69;
 const TIMED_OUT: u8 = 75;

@@ -67,7 +67,7 @@ pub struct Stats {
     pub proof_margin: Option<Duration>,
 }
 
-/// A deadline. Timers are not cancelled: each checks, when it fires, whether it still applies.
+/// A deadline. Only a query's is cancelled: each other checks, when it fires, whether it still applies.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Timer {
     Lease(SessionId),
