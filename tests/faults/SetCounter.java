@@ -4,7 +4,10 @@ import org.apache.zookeeper.ZooDefs;
 import org.apache.zookeeper.server.DataTree;
 import org.apache.zookeeper.server.persistence.FileTxnSnapLog;
 
-/** Usage: SetCounter DATA_DIR NEXT PATH…. Writes a first snapshot in which each path's next child is numbered NEXT. */
+/**
+ * Usage: SetCounter DATA_DIR NEXT PATH…. Writes a first snapshot in which each path's next child is
+ * numbered NEXT.
+ */
 public class SetCounter {
   public static void main(String[] arguments) throws Exception {
     var tree = new DataTree();

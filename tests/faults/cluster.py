@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from faults.history import SECOND, History
 from faults.scenes import WiredEnsemble
-from lab import Driver, Lab, Link, now
+from lab import Driver, Lab, Link, Process, now
 from lab.zookeeper import QUICK_START
 
 TICK, LEASE, SESSION = 0.5, 4.0, 10.0
@@ -114,8 +114,8 @@ class Cluster:
             self.history.add_output(driver.name, driver.events.drain())
         return len(self._drivers)
 
-    def is_serving(self) -> bool:
+    def not_serving(self) -> list[Process]:
         for broker in self.brokers:
             assert broker.process.running, broker.process.report()
-        servers_serve = all(server.mode() for server in self.servers)
-        return servers_serve and all(broker.api.health() == "SERVING" for broker in self.brokers)
+        servers = [server.process for server in self.servers if not server.mode()]
+        return servers + [broker.process for broker in self.brokers if broker.api.health() != "SERVING"]

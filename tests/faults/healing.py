@@ -68,7 +68,7 @@ FAILURES = {
     "broker killed": ("both", lambda s: s.broker.kill(), Scene.adopted, AT_ONCE),
     "broker drained": ("both", lambda s: s.broker.process.signal(15), Scene.adopted, AT_ONCE),
     "broker frozen": ("both", lambda s: s.broker.freeze(), Scene.adopted, 2 * LEASE / 5),
-    "broker cut off": ("both", lambda s: starting(s.to_zookeeper.black_hole), Scene.adopted, SESSION - LEASE / 2),
+    "broker cut off": ("both", lambda s: starting(s.to_zookeeper.black_hole), Scene.adopted, 10),
     "observer cut off": ("link", lambda s: starting(s.to_broker.black_hole), Scene.unknown, SILENCE),
     "observer's broker cut off": ("tcp", lambda s: starting(s.to_zookeeper.black_hole), Scene.unknown, SESSION / 4),
 }

@@ -2,6 +2,7 @@
 
 import json
 import tempfile
+import uuid
 from pathlib import Path
 
 from lab import TENURE, Driver, Event, now
@@ -12,8 +13,8 @@ SECOND = 10**9
 
 class History:
     def __init__(self, prompt: float, stale: float) -> None:
-        descriptor, name = tempfile.mkstemp(prefix="tenure-history-", suffix=".jsonl")
-        self._path, self._file = Path(name), open(descriptor, "w")  # noqa: SIM115
+        self._path = Path(tempfile.gettempdir(), f"tenure-history-{uuid.uuid4().hex[:12]}.jsonl")
+        self._file = self._path.open("x")
         # For each term, its first two `acts` and its latest.
         self._acts: dict[tuple[str, str, int], list[int]] = {}
         self.add("start", prompt=round(prompt * SECOND), stale=round(stale * SECOND))
@@ -29,7 +30,7 @@ class History:
                     self._acts.setdefault((who, event.group, event.token), [])[2:] = [event.nanos]
                     continue
                 case "waiting", _:
-                    fields = {}
+                    fields: dict[str, object] = {}
                 case "elected", _:
                     fields = {"token": event.token}
                 case "lost", _:
@@ -50,7 +51,7 @@ class History:
         verdict = run(TENURE.with_name("tenure-checker"), self._path, timeout=600)
         assert verdict.returncode == 0, f"{verdict.stderr}The history is in {self._path}"
         self._path.unlink()
-        return json.loads(verdict.stdout)
+        return dict(json.loads(verdict.stdout))
 
 
 def judge(*drivers: Driver) -> None:

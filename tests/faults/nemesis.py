@@ -5,7 +5,7 @@ import random
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from faults.cluster import BROKERS, LEASE, SESSION, TICK, Cluster
+from faults.cluster import BROKERS, CANDIDATES, LEASE, SESSION, TICK, Cluster, Seat
 from faults.history import SECOND
 from lab import Direction, Link, now
 
@@ -45,7 +45,8 @@ class Nemesis:
         ]
         episodes = [[fault] for layer in layers for fault in layer]
         episodes += [[self._random.choice(layer) for layer in layers[:depth]] for depth in (2, 2, 3)]
-        return self._random.sample(episodes, len(episodes))
+        # A broker's death clears up after its dead clients, so one client dies after the last broker has.
+        return [*self._random.sample(episodes, len(episodes)), [self.kill_candidate]]
 
     def strike(self, faults: list[Callable[[], Iterator[Excuse]]]) -> None:
         """Holds the faults for a moment, for about a lease, or for longer than a ZooKeeper session."""
@@ -54,10 +55,10 @@ class Nemesis:
         with contextlib.ExitStack() as undo:
             excuses = [undo.enter_context(contextlib.contextmanager(fault)()) for fault in faults]
             self._cluster.churn(seconds)
-        while not self._cluster.is_serving():
-            assert now() - began < 120 * SECOND, f"the cluster does not recover from {faults}"
-            self._cluster.churn(0.2)
         name = "+".join(fault.__name__ for fault in faults)
+        while ailing := self._cluster.not_serving():
+            assert now() - began < 120 * SECOND, f"no recovery from {name}: {ailing[0].report()}"
+            self._cluster.churn(0.2)
         for excuse in excuses + [ANYTHING] * (len(faults) > 1):
             until = now() + round(excuse.healing * SECOND)
             self._cluster.history.add("fault", began, until=until, kind=excuse.kind, who=excuse.who, name=name)
@@ -73,14 +74,19 @@ class Nemesis:
             link.heal()
 
     @contextlib.contextmanager
-    def _victim(self) -> Iterator:
+    def _victim(self) -> Iterator[Seat]:
         seat = self._random.choice(self._cluster.seats)
         seat.is_disturbed = True
         yield seat
         seat.is_disturbed = False
 
     def kill_client(self) -> Iterator[Excuse]:
-        seat = self._random.choice(self._cluster.seats)
+        return self._kill(self._random.choice(self._cluster.seats))
+
+    def kill_candidate(self) -> Iterator[Excuse]:
+        return self._kill(self._random.choice(self._cluster.seats[:CANDIDATES]))
+
+    def _kill(self, seat: Seat) -> Iterator[Excuse]:
         excuse = Excuse(LEASE, who=seat.driver.name)
         seat.driver.kill()
         self._cluster.fill(seat)

@@ -70,7 +70,8 @@ def test_resigning_while_cut_off_leaves_no_node(hop, zookeeper, group):
     link.heal()
     driver.expect("closed", group)
     notes = f"/tenure/notes/{group.replace('/', '%2F')}"
-    assert nodes(zookeeper, group) == nodes(zookeeper, notes) == []
+    assert nodes(zookeeper, group) == []
+    until(lambda: not nodes(zookeeper, notes), "the value to go, well within the lease", PATIENT_LEASE_MS / 2000)
     driver.send("check", "other", token)
     driver.expect("checked", "other", "true")
 

@@ -1,11 +1,12 @@
 """Faults that need size. `tests/faults/run large` runs them in full."""
 
 import random
+from dataclasses import replace
 
 import pytest
 
 from faults.history import judge
-from faults.scenes import IS_LARGE, behind_link
+from faults.scenes import IS_LARGE, behind_link, outlast
 from lab import PATIENCE, now, seconds_between, until
 
 MEBIBYTE = 2**20
@@ -39,6 +40,29 @@ def test_a_killed_broker_with_many_candidacies_leaves_zookeeper_well(lab, client
         server.wait_until_serving()
     broker.start()
     assert client(broker, "next").lead(f"{prefix}0").token > token
+
+
+def test_many_terms_outlast_a_zookeeper_restart_and_then_their_broker(lab, client):
+    """G6: the lease must cover the adoption of all that the broker held."""
+    count, lease = (100_000, 45) if IS_LARGE else (5000, 10)
+    server = lab.zookeeper(tick_ms=2000)
+    first, second = (lab.broker(replace(server.store, session_ms=60_000)) for _ in range(2))
+    drivers = [client([first, second], f"{index}-", 1000 * lease) for index in range(10)]
+    for driver in drivers:
+        driver.send("many", driver.name, count // 10)
+        driver.expect_many(count // 10, "elected")
+    before, began = second.api.groups(), now()
+    server.restart()
+    for broker in (first, second):
+        broker.process.expect_log("waiting for ZooKeeper")
+        broker.wait_for_health("SERVING")
+    killed = first.kill()
+    second.process.stderr.take_many(count, lambda line: "adopted a leader" in line, "adoptions", lease)
+    back, adopted = seconds_between(began, killed), seconds_between(killed, now())
+    print(f"{count} terms: served again after {back:.1f} s, adopted in {adopted:.1f} s")
+    outlast(killed, lease + 1)
+    assert sum(len(driver.seen("lost", "error")) for driver in drivers) == 0
+    assert second.api.groups() == before
 
 
 @pytest.mark.parametrize("root", ["/shared/", ""])
@@ -98,7 +122,7 @@ def test_rounds_of_killing_one_of_two_brokers_change_no_leader(lab, client):
         victim = brokers[index % 2]
         began = now()
         choose([victim.kill, victim.stop])()
-        until(lambda: len(server.ephemerals()[owners[victim]]) == 1, "all to be adopted")  # noqa: B023
+        until(lambda owner=owners[victim]: len(server.ephemerals()[owner]) == 1, "all to be adopted")
         times.append(seconds_between(began, now()))
         start(victim)
         assert victim.api.groups() == before

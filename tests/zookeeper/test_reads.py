@@ -1,5 +1,7 @@
 """What ZooKeeper's watches, ACLs and stale reads could hide from a broker."""
 
+from dataclasses import replace
+
 import pytest
 from kazoo.security import make_acl, make_digest_acl
 
@@ -66,10 +68,10 @@ def test_a_stray_child_stops_the_election_and_is_left_alone(lab, broker, zookeep
     """G1"""
     candidacy = lab.session(broker, "a").join("/shared/g")
     candidacy.elected()
-    zookeeper.create("/shared/g/stray")
+    stray = zookeeper.create("/shared/g/stray-", sequence=True)
     assert "stray" in candidacy.expect("lost").lost.message
     candidacy.leave()
-    until(lambda: nodes(zookeeper, "/shared/g") == ["/shared/g/stray"], "only Tenure's node to go")
+    until(lambda: nodes(zookeeper, "/shared/g") == [stray], "only Tenure's node to go")
 
 
 def test_watches_work_after_each_reconnection_and_do_not_pile_up(lab):
@@ -112,3 +114,30 @@ def test_a_resume_is_not_judged_from_a_lagging_follower(lab):
     for link in wired.links_of(follower):
         link.release()
     assert resumed.events.take(lambda _: True, "an event").elected.token == token
+
+
+def test_a_token_is_not_confirmed_by_a_server_without_a_majority(lab):
+    """G1: a leader of the ensemble answers a `sync` by itself, also when the others may have replaced it."""
+    wired = WiredEnsemble(lab, config={"syncLimit": 300})
+    server = wired.ensemble.leader()
+    # With rare probes, no write is outstanding that a `sync` would wait for.
+    broker = lab.broker(replace(server.store, tick_ms=10_000, session_ms=40_000))
+    token = lab.session(broker, "a").join("g").elected()
+    assert broker.api.check_token("g", token)
+    for link in wired.links_of(server):
+        link.black_hole()
+    assert refusal(broker.api.check_token, "g", token).code == "UNAVAILABLE"
+
+
+def test_a_shared_group_that_is_dropped_and_followed_again_is_watched(lab, broker, zookeeper):
+    """G5: removing the old watch must not take the new one along."""
+    session = lab.session(broker, "a")
+    for _ in range(50):
+        rival = zookeeper.create("/shared/g/latch-", ephemeral=True, sequence=True, makepath=True)
+        broker.api.get_leader("/shared/g")
+        candidacy = session.join("/shared/g")
+        candidacy.expect("waiting")
+        zookeeper.delete(rival)
+        candidacy.elected()
+        candidacy.leave()
+        candidacy.expect("lost")
