@@ -1,8 +1,15 @@
+import signal
+
 import pytest
 
 from lab import LANGUAGES, Lab
 from lab.certificates import Authority
 from lab.driver import build
+
+# A shell's background job, or nohup, ignores these, and the processes under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+for ignored in (signal.SIGHUP, signal.SIGQUIT):
+    signal.signal(ignored, signal.SIG_DFL)
 
 
 @pytest.fixture

@@ -51,7 +51,8 @@ pub async fn run(options: Options) -> Outcome {
 
     let mut wrapper = Wrapper { options, stop_margin, console, signals, children };
     let outcome = wrapper.take_turns(&client).await;
-    wrapper.signals.or(client.close()).await;
+    // A signal that was meant for the command, such as a reload, must not cut the resignation short.
+    Signals::catch(&[libc::SIGTERM, libc::SIGINT])?.or(client.close()).await;
     wrapper.console.finish(outcome).await
 }
 
