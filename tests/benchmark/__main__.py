@@ -21,7 +21,8 @@ CASES: list[Callable[[Lab, Size], Iterator[report.Comparison | tuple[str, str]]]
     alone.adoption,
     alone.spreading,
     alone.languages,
-    alone.short_lease,
+    alone.idle,
+    alone.busy,
 ]
 
 

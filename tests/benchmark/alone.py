@@ -98,8 +98,14 @@ def observers(lab: Lab, size: Size) -> Findings:
     yield f"One change reaches {size(5000):,} observers", latency(times)
 
 
-def adoption(lab: Lab, size: Size) -> Findings:
-    tenure, groups = Tenure(lab), size(10_000)
+def adoption(_: Lab, size: Size) -> Findings:
+    for groups in (10_000, 33_334):
+        with Lab() as lab:
+            yield from adopt(lab, size(groups))
+
+
+def adopt(lab: Lab, groups: int) -> Findings:
+    tenure = Tenure(lab)
     heir = broker(lab, tenure.store)
     candidates = [driver(lab, f"{tenure.broker.address},{heir.address}") for _ in range(3)]
     for candidate, outcome in zip(candidates, ["elected", "waiting", "waiting"], strict=True):
@@ -118,17 +124,24 @@ def adoption(lab: Lab, size: Size) -> Findings:
     yield f"Adopt a killed broker's {3 * groups:,} candidacies", f"{seconds(took)}, {lost} terms lost"
 
 
-def short_lease(lab: Lab, size: Size) -> Findings:
+def false_losses(lab: Lab, size: Size, machine: str) -> Findings:
     tenure, duration = Tenure(lab), size(600)
     leaders = [tenure.candidate(250) for _ in range(10)]
     for index, leader in enumerate(leaders):
         enrol(leader, f"short{index}-", 1)
-    for machine in ("idle", "all cores busy"):
-        if machine != "idle":
-            busy_cores(lab)
-        time.sleep(duration)
-        lost = sum(len(leader.take("lost", leader.count("lost"))) for leader in leaders)
-        yield f"False losses of 10 leaders with a 250 ms lease in {duration} s, {machine}", str(lost)
+    if machine == "busy":
+        busy_cores(lab)
+    time.sleep(duration)
+    lost = sum(leader.count("lost") for leader in leaders)
+    yield f"False losses of 10 leaders with a 250 ms lease in {duration} s, cores {machine}", str(lost)
+
+
+def idle(lab: Lab, size: Size) -> Findings:
+    return false_losses(lab, size, "idle")
+
+
+def busy(lab: Lab, size: Size) -> Findings:
+    return false_losses(lab, size, "busy")
 
 
 def languages(lab: Lab, size: Size) -> Findings:

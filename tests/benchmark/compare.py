@@ -137,7 +137,9 @@ def scale(_: Lab, size: Size) -> Iterator[Comparison]:
         with Lab() as lab:
             system = make(lab)
             candidates = [system.candidate() for _ in range(3)]
-            enrol_and_resign(system, candidates, system.group("warm/g"), size(3000))
+            # The JVMs are still compiling in the second round.
+            for run in range(2):
+                enrol_and_resign(system, candidates, system.group(f"warm{run}/g"), size(10_000))
             for run in range(size(3)):
                 figures = enrol_and_resign(system, candidates, system.group(f"run{run}/g"), size(10_000))
                 for row, figure in zip(rows, figures, strict=True):

@@ -21,7 +21,8 @@ use std::{
     sync::{Arc, Mutex},
 };
 
-use anyhow::Context as _;
+use anyhow::{Context as _, anyhow};
+use futures::FutureExt;
 use tenure_core::{
     Time,
     store::{Dir, Op, Write},
@@ -30,6 +31,7 @@ use tokio::{
     sync::{Semaphore, mpsc, watch},
     task::JoinSet,
 };
+use tokio_util::task::AbortOnDropHandle;
 
 use self::layout::{Layout, Record};
 pub use self::{
@@ -76,7 +78,7 @@ impl KnownDirs {
 pub struct ZooKeeper {
     writes: mpsc::UnboundedSender<Vec<Write>>,
     lookups: mpsc::UnboundedSender<Op>,
-    _tasks: JoinSet<()>,
+    _supervisor: AbortOnDropHandle<()>,
 }
 
 impl ZooKeeper {
@@ -95,9 +97,15 @@ impl ZooKeeper {
         let (writes, write_inbox) = mpsc::unbounded_channel();
         let (lookups, lookup_inbox) = mpsc::unbounded_channel();
         let mut tasks = JoinSet::new();
-        tasks.spawn(owners::run(context.clone(), write_inbox));
-        tasks.spawn(async move { reporter.fail(reader::run(&context, lookup_inbox).await) });
-        Ok((Self { writes, lookups, _tasks: tasks }, events))
+        tasks.spawn(owners::run(context.clone(), write_inbox).map(|()| anyhow!("the ZooKeeper writer has stopped")));
+        tasks.spawn(async move { reader::run(&context, lookup_inbox).await });
+        // Without either, the broker would look alive and never serve again.
+        let supervisor = tokio::spawn(async move {
+            if let Some(ended) = tasks.join_next().await {
+                reporter.fail(ended.unwrap_or_else(Into::into));
+            }
+        });
+        Ok((Self { writes, lookups, _supervisor: AbortOnDropHandle::new(supervisor) }, events))
     }
 
     /// Returns the offset that applies from now on, also to brokers that are running.

@@ -77,7 +77,7 @@ impl Owner {
                 let client = &connection.client;
                 check_timeout(client.session_timeout())?;
                 let node = context.layout.session(client.session_id());
-                visibility::register(client, &context.layout, &context.config, &node).await?;
+                proof::in_time(client, visibility::register(client, &context.layout, &context.config, &node)).await?;
                 anyhow::Ok(Self { connection, node, began })
             };
             match attempt.await {

@@ -33,7 +33,12 @@ pub fn max_lease(session: Duration, tick: Duration) -> anyhow::Result<Duration> 
 pub fn probe<'a>(client: &'a Client, path: &str) -> impl Future<Output = Result<(), Error>> + Send + use<'a> {
     let mut multi = client.new_multi_writer();
     let reply = multi.add_check_version(path, -1).map(|()| multi.commit());
-    async move { Ok(reply?.await.map(drop)?) }
+    in_time(client, async move { Ok(reply?.await.map(drop)?) })
+}
+
+/// The client library notices only a silent connection. Pings and events can go on while a request is never answered.
+pub async fn in_time<T, E: From<Error>>(client: &Client, reply: impl Future<Output = Result<T, E>>) -> Result<T, E> {
+    tokio::time::timeout(client.session_timeout(), reply).await.unwrap_or_else(|_| Err(Error::Timeout.into()))
 }
 
 /// Reports ever later times before which the session cannot expire, until a probe fails or the connection changes.

@@ -115,8 +115,8 @@ impl<'a> Reader<'a> {
     /// With the watch set: syncs, lists everything, and replays what has changed meanwhile.
     async fn build(&mut self) -> anyhow::Result<()> {
         let Context { layout, config, record, known_dirs, reporter, .. } = self.context;
-        self.client.sync("/").await?;
-        let prepared = layout.prepare(self.client, config).await?;
+        proof::in_time(self.client, self.client.sync("/")).await?;
+        let prepared = proof::in_time(self.client, layout.prepare(self.client, config)).await?;
         visibility::owners(self.client, layout).await?;
         visibility::warn_if_open(self.client, layout, config).await?;
         record.send_replace(Some(prepared));
@@ -178,12 +178,12 @@ impl<'a> Reader<'a> {
         }
     }
 
-    fn expect<T>(
+    fn expect<T: 'a>(
         &mut self,
         reply: impl Future<Output = Result<T, Error>> + Send + 'a,
         wrap: impl FnOnce(T) -> Reply + Send + 'a,
     ) {
-        self.replies.push_back(reply.map_ok(wrap).err_into().boxed());
+        self.replies.push_back(proof::in_time(self.client, reply).map_ok(wrap).err_into().boxed());
     }
 
     fn start(&mut self, op: Op) -> Result<(), Error> {
