@@ -150,14 +150,14 @@ impl Broker {
 
     /// The candidacy of this broker whose node this is.
     pub(super) fn local(&self, node: &Node) -> Option<Key> {
-        let claim = node.claim()?;
-        let key = *self.claims.get(&(claim.handle, claim.attempt))?;
-        (self.candidacies[&key].place == Some(node.sequence)).then_some(key)
+        self.claimants(node.claim()?.handle).find(|key| {
+            let candidacy = &self.candidacies[key];
+            candidacy.place == Some(node.sequence) && candidacy.made(node)
+        })
     }
 
-    /// This broker's candidacies with this handle, one for each stream that has brought it.
     pub(super) fn claimants(&self, handle: Handle) -> impl Iterator<Item = Key> {
-        self.claims.range((handle, 0)..=(handle, u32::MAX)).map(|(_, key)| *key)
+        self.claims.get(&handle).into_iter().flatten().copied()
     }
 
     pub(super) fn keys_of(&self, session: SessionId) -> Vec<Key> {

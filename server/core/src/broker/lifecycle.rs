@@ -56,7 +56,7 @@ impl Broker {
             node_charge: Charge::default(),
             note_charge: Charge::default(),
         };
-        self.claims.insert((candidacy.handle, candidacy.attempt), key);
+        self.claims.entry(candidacy.handle).or_default().push(key);
         self.candidacies.insert(key, Box::new(candidacy));
         match standing {
             None => {}
@@ -71,7 +71,7 @@ impl Broker {
     fn admit(&self, key: Key, join: &Join, standing: Option<Standing>) -> Result<(), Refusal> {
         self.settings.shares.style(&join.group)?;
         let session = &self.sessions[&key.session];
-        if self.claims.contains_key(&(join.handle, session.attempt)) {
+        if self.claimants(join.handle).any(|other| self.candidacies[&other].attempt == session.attempt) {
             return Err(Code::AlreadyExists.because("this secret is in use with the same attempt number"));
         }
         // Refusing a resume or a rejoin would end a latch for good, and for a moment either counts twice.
@@ -226,7 +226,11 @@ impl Broker {
         if let Phase::Removing { owed: Some(reason), .. } = candidacy.phase {
             self.tell(key, News::Lost(reason));
         }
-        self.claims.remove(&(candidacy.handle, candidacy.attempt));
+        let claimants = self.claims.get_mut(&candidacy.handle).expect("each candidacy has a claim");
+        claimants.retain(|other| *other != key);
+        if claimants.is_empty() {
+            self.claims.remove(&candidacy.handle);
+        }
         self.owners.refund(&mut candidacy.node_charge);
         self.owners.refund(&mut candidacy.note_charge);
         if let Some(seat) = &candidacy.seat {

@@ -18,10 +18,12 @@ mod steering;
 mod store_io;
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     mem,
     time::Duration,
 };
+
+use smallvec::SmallVec;
 
 use self::{
     candidacy::{Candidacy, Key},
@@ -97,8 +99,8 @@ pub struct Broker {
 
     sessions: BTreeMap<SessionId, Session>,
     candidacies: BTreeMap<Key, Box<Candidacy>>,
-    /// The candidacies, by what their nodes' names say: handle and attempt.
-    claims: BTreeMap<(Handle, u32), Key>,
+    /// The candidacies by handle: one for each stream that has brought it.
+    claims: HashMap<Handle, SmallVec<[Key; 1]>>,
     groups: Groups,
     queries: BTreeMap<QueryId, OpenQuery>,
     /// Request notes that are being deleted.
@@ -134,7 +136,7 @@ impl Broker {
             covered: Duration::ZERO,
             sessions: BTreeMap::new(),
             candidacies: BTreeMap::new(),
-            claims: BTreeMap::new(),
+            claims: HashMap::new(),
             groups: Groups::default(),
             queries: BTreeMap::new(),
             withdrawing: BTreeSet::new(),

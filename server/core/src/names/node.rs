@@ -1,31 +1,12 @@
-use std::{
-    cmp::{Ordering, Reverse},
-    fmt,
-    fmt::Write,
-    str::FromStr,
-};
+use std::{cmp::Reverse, fmt, fmt::Write, str::FromStr};
 
 use sha2::{Digest, Sha256};
 
 use super::{GroupName, Style, VERSION};
 
 /// A candidacy's public name: a hash of its secret, so that only its client can claim it.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Handle([u8; 12]);
-
-/// As numbers, which takes no call to `memcmp`: handles are the keys of the busiest maps.
-impl Ord for Handle {
-    fn cmp(&self, other: &Self) -> Ordering {
-        let number = |Self(bytes): &Self| u128::from_le_bytes(std::array::from_fn(|i| *bytes.get(i).unwrap_or(&0)));
-        number(self).cmp(&number(other))
-    }
-}
-
-impl PartialOrd for Handle {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
 
 impl Handle {
     /// The group is hashed too, so that a secret which is used twice carries no grant or resignation to another group.

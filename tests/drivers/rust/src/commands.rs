@@ -43,8 +43,12 @@ impl Driver {
             ["many", prefix, count] => numbered(prefix, count).for_each(|group| self.join(&group, Options(&[]))),
             ["select", group, ref options @ ..] => self.select(group, Options(options)),
             ["spread", set, shards, ref options @ ..] => self.spread(set, shards, Options(options)),
-            ["leave", group] => self.leave(group, [group.to_owned()]),
-            ["leavemany", prefix, count] => self.leave(prefix, numbered(prefix, count)),
+            ["leave", group] => self.leave(group, vec![self.entries[group].clone()]),
+            ["leavemany", prefix, count] => {
+                let entries = numbered(prefix, count).map(|group| self.entries.remove(&group).expect("a joined group"));
+                let entries = entries.collect();
+                self.leave(prefix, entries);
+            }
             ["poll", group] => self.poll(group),
             ["await", group, timeout] => {
                 let (entry, timeout) = (self.entries[group].clone(), millis(timeout));
@@ -130,8 +134,7 @@ impl Driver {
         self.ask(group, |_, _| async move { entry.finished().await });
     }
 
-    fn leave(&mut self, label: &str, groups: impl IntoIterator<Item = String>) {
-        let entries: Vec<_> = groups.into_iter().map(|group| self.entries[&group].clone()).collect();
+    fn leave(&mut self, label: &str, entries: Vec<Arc<Entry>>) {
         let before = output::now();
         entries.iter().for_each(|entry| drop(entry.close()));
         print_at(before, "left", label, &[]);
