@@ -16,7 +16,7 @@ Environment = Mapping[str, str]
 
 def environment(extra: Environment | None = None) -> dict[str, str]:
     """This process's variables, without the product's options that its user may have set."""
-    of_the_tests = {"TENURE_BIN", "TENURE_PROFILE", "TENURE_TOOLS"}
+    of_the_tests = {"TENURE_BENCH", "TENURE_BIN", "TENURE_PROFILE", "TENURE_TOOLS"}
     kept = {name: value for name, value in os.environ.items() if name in of_the_tests or not name.startswith("TENURE_")}
     return kept | dict(extra or {})
 
