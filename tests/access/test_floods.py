@@ -11,7 +11,8 @@ from access.rude import RudeClient, framed
 from lab import duration, pb
 
 MEMORY_CAP = 512 * 2**20
-LIMITS = ["--max-candidacies=20000", "--max-connections=1000", "--max-streams=2000", "--max-buffer-mib=32"]
+# What docs/security.md says fits that cap.
+LIMITS = ["--max-candidacies=20000", "--max-connections=500", "--max-streams=1000", "--max-buffer-mib=32"]
 LEASE_SECONDS = 5
 READING = 2**30
 OPEN = pb.SessionRequest(open=pb.Open(lease=duration(12)))
@@ -125,7 +126,10 @@ FLOODS = [
 @pytest.mark.parametrize("flood", FLOODS)
 def test_a_leader_outlasts_a_flood_and_reconnects_through_it(lab, store, keep, flood):
     """G2, G6"""
-    broker = lab.broker(store if flood in (joins, resumes) else None, *LIMITS, "--log-level=warn")
+    # This cap counts address space, of which the allocator would reserve a gibibyte at the start.
+    small_steps = {"MIMALLOC_ARENA_RESERVE": "32MiB"}
+    broker = lab.broker(store if flood in (joins, resumes) else None, *LIMITS, "--log-level=warn", env=small_steps)
+    assert int(broker.process.status("VmData").split()[0]) * 1024 < MEMORY_CAP / 2
     resource.prlimit(broker.process.pid, resource.RLIMIT_DATA, (MEMORY_CAP, MEMORY_CAP))
     crowd = lab.session(broker, "crowd", 12_000)
     crowd.join_all(["crowded"] * 2000, value="v" * 900)
