@@ -94,8 +94,8 @@ def broker(lab: Lab, store: Store | None) -> Broker:
 
 
 def cpu_seconds(process: Process) -> float:
-    tasks = Path(f"/proc/{process.pid}/task")
-    return sum(int((task / "schedstat").read_text().split()[0]) for task in tasks.iterdir()) / 1e9
+    # The process's CPU clock, as clock_getcpuclockid(3) names it. It keeps the time of threads that have ended.
+    return time.clock_gettime(~process.pid << 3 | 2)
 
 
 def cpu_shares(processes: list[Process], seconds: float) -> list[float]:

@@ -168,9 +168,10 @@ class Driver:
         background(group, selector.wait_closed)
 
     def _leave(self, name: str, candidates: list[tenure.Latch | tenure.Selector]) -> None:
-        emit("left", name)
+        before = time.monotonic_ns()
         for each in candidates:
             each.close(wait=False)
+        emit("left", name, nanos=before)
 
         def wait() -> None:
             for each in candidates:
