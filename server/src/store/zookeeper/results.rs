@@ -23,7 +23,7 @@ pub fn reading(result: MultiReadResult) -> Result<Reading, Error> {
     }
 }
 
-fn unexpected(result: MultiReadResult) -> Error {
+pub fn unexpected(result: MultiReadResult) -> Error {
     match result {
         MultiReadResult::Error { err } => err,
         other => Error::UnexpectedError(format!("{other:?} answers another kind of read")),
