@@ -27,10 +27,12 @@ const DELETES_WORTH_A_COUNT: usize = BYTES_PER_OWNER / 8;
 const AGE_WORTH_A_COUNT: Duration = Duration::from_secs(5);
 /// A sequence number that has overflowed has a sign and ten digits.
 const SEQUENCE_BYTES: usize = 11;
+/// In a transaction, each path follows its length.
+const LENGTH_BYTES: usize = size_of::<i32>();
 
 /// What a path takes in the transaction that closes its session.
 pub fn bytes(path: &str) -> usize {
-    size_of::<i32>() + path.len()
+    LENGTH_BYTES + path.len()
 }
 
 /// The bytes that a write creates and deletes.
@@ -43,11 +45,12 @@ pub struct Size {
 impl Size {
     pub fn of(write: &Write, layout: &Layout) -> Self {
         let mut size = Self::default();
+        let bytes_of = |path| LENGTH_BYTES + layout.path_len(path);
         for step in &write.steps {
             match step {
-                Step::Create { path, .. } => size.created += bytes(&layout.path(path)),
-                Step::Append { path, .. } => size.created += bytes(&layout.path(path)) + SEQUENCE_BYTES,
-                Step::Delete(path) => size.deleted += bytes(&layout.path(path)),
+                Step::Create { path, .. } => size.created += bytes_of(path),
+                Step::Append { path, .. } => size.created += bytes_of(path) + SEQUENCE_BYTES,
+                Step::Delete(path) => size.deleted += bytes_of(path),
                 Step::Reset(_) => {}
             }
         }

@@ -83,6 +83,18 @@ impl Layout {
         self.dir(&path.dir) + "/" + &path.name
     }
 
+    /// The length of [`Self::path`], which is cheaper to tell than the path is to build.
+    pub fn path_len(&self, path: &Path) -> usize {
+        let Dir { group, shelf } = &path.dir;
+        let dir = match path.dir.is_shared() {
+            true => self.chroot.len() + group.as_str().len(),
+            false => self.root.len() + 1 + shelf_name(*shelf).len() + 1 + group.escaped().len(),
+        };
+        let len = dir + 1 + path.name.len();
+        debug_assert_eq!(len, self.path(path).len());
+        len
+    }
+
     pub fn parse_dir(shelf: Shelf, segment: &str) -> Option<Dir> {
         Some(Dir { group: GroupName::from_escaped(segment)?, shelf }).filter(|dir| !dir.is_shared())
     }
