@@ -28,8 +28,10 @@ pub enum Input {
     Query(QueryId, Query),
     /// Ends a subscription that an [`Answer::Observing`] began.
     Unobserve(Interest),
-    /// Sends all clients to other brokers.
-    Drain,
+    /// This broker is about to stop. It sends its clients to the others, as fast as those adopt them.
+    Leave,
+    /// The same, without waiting for the others.
+    LeaveAtOnce,
 }
 
 /// What a stream says first.

@@ -9,9 +9,11 @@ use crate::{
     continuity::Continuity,
     effects::{Effects, Key, Timer},
     election::{self, Decision, Decisions, Election, Scene},
-    leases::Leases,
+    fencing::Fencing,
+    leases::{Leases, Pace},
     mirror::{Mirror, waiting_for_store},
     names::{GroupName, Shares},
+    owner,
     queries::{self, Queries},
     store::{Event, Op, Sighting},
 };
@@ -60,6 +62,7 @@ pub struct Broker {
     effects: Effects,
     mirror: Mirror,
     continuity: Continuity,
+    fencing: Fencing,
     leases: Leases,
     candidacies: Candidacies,
     election: Election,
@@ -73,6 +76,7 @@ impl Broker {
             effects: Effects::default(),
             mirror: Mirror::new(shares),
             continuity: Continuity::default(),
+            fencing: Fencing::default(),
             leases: Leases::default(),
             candidacies: Candidacies::new(max_candidacies, stop_grace),
             election: Election::default(),
@@ -93,7 +97,8 @@ impl Broker {
             Input::ProcessExited(session) => self.expire(session, Departure::Stopped),
             Input::Query(id, query) => self.on_queries(|queries, cx| queries.begin(id, query, cx)),
             Input::Unobserve(interest) => self.on_queries(|queries, cx| queries.unobserve(&interest, cx)),
-            Input::Drain => self.leases.drain(&mut self.effects),
+            Input::Leave if self.fencing.has_peer() => self.leases.leave(Pace::AsAdopted),
+            Input::Leave | Input::LeaveAtOnce => self.leases.leave(Pace::AtOnce),
         }
     }
 
@@ -102,8 +107,12 @@ impl Broker {
         let effects = &mut self.effects;
         match event {
             Event::Ready { max_lease } => self.leases.store_is_ready(max_lease),
-            Event::Proof(until) => self.leases.take_proof(until, effects),
-            Event::Lost => self.leases.store_is_lost(effects),
+            Event::Proof(until) => self.leases.take_proof(until),
+            Event::Owner(event) => self.hear_of_owners(now, event),
+            Event::Lost => {
+                self.fencing.store_is_lost();
+                self.leases.store_is_lost(effects);
+            }
             Event::Covered(lease, outcome) => self.leases.take_cover(lease, outcome, effects),
             Event::Record(sighting) => self.see_record(sighting),
             Event::Amended(tokens_above, outcome) => {
@@ -137,6 +146,22 @@ impl Broker {
                 self.on_candidacies(|candidacies, cx| candidacies.read(id, &readings, cx));
                 self.on_queries(|queries, cx| queries.read(id, readings, cx));
             }
+        }
+    }
+
+    fn hear_of_owners(&mut self, now: Time, event: owner::Event) {
+        let Self { fencing, leases, .. } = self;
+        match event {
+            owner::Event::Registered(horizons) => {
+                fencing.register(now, horizons);
+                leases.register(horizons);
+            }
+            owner::Event::Beaten(stamp) => {
+                fencing.beaten(now, stamp).into_iter().for_each(|sent| leases.take_beat(sent))
+            }
+            owner::Event::Proof { horizon, until } => leases.take_longer_proof(horizon, until),
+            owner::Event::Read(records) => fencing.read(now, records),
+            owner::Event::Cleared(name, clearance) => fencing.cleared(now, name, clearance),
         }
     }
 
@@ -178,6 +203,7 @@ impl Broker {
         let promised_until = sighting.forgotten.map(|_| self.leases.promised_until());
         self.continuity.see(self.effects.now(), sighting, promised_until.unwrap_or_default());
         if promised_until.is_some() {
+            self.fencing.store_has_forgotten();
             self.leases.close_all(&Code::Unavailable.because("this broker's store has lost data"), &mut self.effects);
         }
         self.close_streams_while_waiting();
@@ -200,6 +226,7 @@ impl Broker {
     /// Fires the timers that are due, and makes the decisions that the inputs since the last call allow.
     pub fn settle(&mut self, now: Time) {
         self.effects.set_now(now);
+        self.fencing.act(&mut self.effects);
         self.on_candidacies(Candidacies::follow_mirror);
         while let Some(timer) = self.effects.pop_due_timer() {
             self.fire(timer);
@@ -221,13 +248,16 @@ impl Broker {
         }
         if self.mirror.is_live() {
             self.continuity.next_amendment(now).into_iter().for_each(|it| self.effects.submit(Op::Amend(it)));
+            self.on_candidacies(Candidacies::begin_adoptions);
             self.candidacies.flush(&mut self.effects);
             self.queries.flush(&mut self.effects);
         }
     }
 
     pub fn next_wake(&self) -> Option<Time> {
-        self.effects.next_timer().into_iter().chain(self.continuity.next_wake(self.effects.now())).min()
+        let now = self.effects.now();
+        let parts = [self.continuity.next_wake(now), self.fencing.next_wake(now), self.leases.next_wake(now)];
+        parts.into_iter().flatten().chain(self.effects.next_timer()).min()
     }
 
     pub fn take_ops(&mut self) -> Vec<Op> {
@@ -252,8 +282,6 @@ impl Broker {
             }
             Timer::Query(id) => self.on_queries(|queries, cx| queries.time_out(id, cx)),
             Timer::Review(group) => self.effects.touch(&group),
-            // This timer only wakes the engine, which checks the broker's readiness after each `settle`.
-            Timer::Proof => {}
         }
     }
 
@@ -333,9 +361,9 @@ impl Broker {
         self.can_promise(self.leases.default_lease())
     }
 
-    /// Fails if this broker is draining or cannot see its store, so that observers should try another broker.
+    /// Fails if this broker is leaving or cannot see its store, so that observers should try another broker.
     pub fn sight(&self) -> Result<(), Refusal> {
-        if self.leases.is_draining() { Err(Refusal::shutting_down()) } else { self.mirror.require_live() }
+        if self.leases.is_leaving() { Err(Refusal::shutting_down()) } else { self.mirror.require_live() }
     }
 
     fn can_promise(&self, lease: Duration) -> Result<(), Refusal> {
@@ -350,6 +378,11 @@ impl Broker {
     /// The shortest lease among the sessions that have candidacies.
     pub fn shortest_lease(&self) -> Option<Duration> {
         self.leases.shortest_lease()
+    }
+
+    /// Whether any stream is still open.
+    pub fn has_clients(&self) -> bool {
+        self.leases.has_clients()
     }
 
     pub fn stats(&self) -> Stats {

@@ -30,8 +30,6 @@ pub enum Timer {
     Query(QueryId),
     /// The group's election and observers need another look.
     Review(GroupName),
-    /// The proof stops covering the default lease, so the broker is no longer ready.
-    Proof,
 }
 
 #[derive(Default)]

@@ -8,6 +8,7 @@
 //! | `effects`, `syncs` | what the parts want done: store operations, notices and timers |
 //! | `mirror` | the copy of the store's nodes, and whether that copy is current |
 //! | `continuity` | the cluster's record, and the wait after a store has lost data |
+//! | `fencing` | this broker's heartbeats, and the clearing of dead brokers' nodes |
 //! | `leases` | sessions, the promises made to them, and the proof that backs those |
 //! | `placement` | the nodes of one candidacy, and the next write that they need |
 //! | `candidacies` | this broker's candidacies, and what their clients are told |
@@ -23,10 +24,12 @@ pub mod cluster;
 mod continuity;
 mod effects;
 mod election;
+mod fencing;
 mod leases;
 pub mod limits;
 mod mirror;
 pub mod names;
+pub mod owner;
 mod placement;
 mod queries;
 mod refusal;

@@ -20,7 +20,6 @@ pub const RENEWALS_PER_LEASE: u32 = 5;
 pub const RETRY_AFTER: std::ops::RangeInclusive<Duration> = Duration::from_millis(100)..=Duration::from_secs(5);
 
 pub const CANDIDACIES_PER_GROUP: usize = 16_384;
-pub const CANDIDACIES_PER_SESSION: usize = 200_000;
 pub const OPEN_QUERIES: usize = 20_000;
 /// A new subscription waits while this many queries are open, so that some room is always left for lookups.
 pub const OPEN_QUERIES_FOR_OBSERVERS: usize = 15_000;
@@ -36,3 +35,11 @@ pub const DEFAULT_LEASE: Duration = Duration::from_secs(5);
 pub const LOOKUP_TIMEOUT: Duration = Duration::from_secs(4);
 pub const DEFAULT_STEERING_TIMEOUT: Duration = Duration::from_secs(30);
 pub const LONGEST_STEERING_TIMEOUT: Duration = Duration::from_secs(300);
+
+/// How many candidacies a session may hold. If the session can move to another broker, its `lease` is given: all its
+/// leaders must be adopted within that time, and a session cannot be handed over in parts.
+pub fn candidacies_per_session(lease: Option<Duration>) -> usize {
+    const MOST: usize = 200_000;
+    const PER_SECOND: usize = 20_000;
+    lease.map_or(MOST, |lease| (lease.as_millis() as usize * PER_SECOND / 1000).clamp(PER_SECOND, MOST))
+}

@@ -17,6 +17,7 @@ use crate::{
     Time,
     cluster::{Amendment, Cluster, WallTime},
     names::{GroupName, Sequence},
+    owner,
 };
 
 /// Pairs an operation with its answer.
@@ -81,9 +82,16 @@ pub enum Step {
 pub struct Write {
     pub id: OpId,
     pub steps: Vec<Step>,
+    /// The [horizon](crate::owner) of the nodes that it makes, if that is above the base.
+    pub horizon: Option<Duration>,
 }
 
 impl Write {
+    /// A write whose nodes have the base horizon.
+    pub fn new(id: OpId, steps: Vec<Step>) -> Self {
+        Self { id, steps, horizon: None }
+    }
+
     /// Whether the write is an adoption. Those are urgent, since the client's deadline is not extended until they are
     /// done.
     pub fn is_urgent(&self) -> bool {
@@ -113,6 +121,7 @@ pub enum Op {
     /// Asks the store to record that, after a restart, it must wait out a promise of this length. [`Event::Covered`]
     /// answers it.
     Cover(Duration),
+    Owner(owner::Op),
 }
 
 /// The node that a [`Step::Append`] made.
@@ -169,9 +178,10 @@ pub enum Event {
     Amended(u64, Result<(), String>),
     /// Answers [`Op::Cover`] of this length. The error is for people.
     Covered(Duration, Result<(), String>),
-    /// No node created since the last `Lost` can expire before this time.
+    /// No node that was created with the base horizon since the last `Lost` can expire by itself before this time.
     Proof(Time),
-    /// The store has given up all of this broker's nodes, which will expire. A new `Ready` follows.
+    Owner(owner::Event),
+    /// The store has given up all of this broker's nodes, which will be cleared or expire. A new `Ready` follows.
     Lost,
     /// Changes may be missed from now on. A listing of each directory follows, and then `ViewLive`.
     ViewLost,

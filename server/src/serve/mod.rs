@@ -6,7 +6,7 @@ mod logging;
 mod options;
 mod routes;
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
 use anyhow::ensure;
 use rustix::process::{Resource, getrlimit, setrlimit};
@@ -26,7 +26,11 @@ use crate::{
     telemetry::Telemetry,
 };
 
-const LONGEST_DRAIN: Duration = Duration::from_secs(1);
+/// Kubernetes kills a process 30 s after SIGTERM by default.
+const LONGEST_HANDOVER: Duration = Duration::from_secs(25);
+/// How long a broker stays after its last client has gone.
+const LONGEST_LINGERING: Duration = Duration::from_secs(1);
+const LEAVING_POLL: Duration = Duration::from_millis(5);
 /// How long the last statuses may take to reach the clients.
 const FAREWELL: Duration = Duration::from_millis(50);
 
@@ -86,7 +90,8 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         _ = terminate.recv() => {}
         _ = interrupt.recv() => {}
     }
-    drain(&engine, !is_embedded).await?;
+    let again = async { _ = futures::future::select(pin!(terminate.recv()), pin!(interrupt.recv())).await };
+    leave(&engine, !is_embedded, again).await?;
     engine.stop();
     task.await??;
     timeout(FAREWELL, connections.close()).await.ok();
@@ -106,23 +111,33 @@ fn start_store(choice: Choice, is_trial: bool) -> anyhow::Result<(Box<dyn Store>
     }
 }
 
-/// Sends the clients to other brokers, and waits for this broker's writes to finish. If the clients `can_move`, it also
-/// gives them a tenth of the shortest lease to do so.
+/// Hands the clients over to other brokers, without waiting for those once it is `hurried`. It then waits for this
+/// broker's writes to finish. If the clients `can_move`, it also gives the last of them a tenth of the shortest lease.
 ///
-/// The wait is short because adoption does not need this broker. If this is the only broker, its replacement must also
-/// be up within the lease.
-async fn drain(engine: &Engine, can_move: bool) -> anyhow::Result<()> {
-    info!("draining");
+/// That last wait is short because adoption does not need this broker. If this is the only broker, its replacement must
+/// also be up within the lease.
+async fn leave(engine: &Engine, can_move: bool, hurried: impl Future<Output = ()>) -> anyhow::Result<()> {
+    info!("handing the clients over");
     let lease = engine.inspect(|broker| broker.shortest_lease()).await?;
     let moving_time = lease.filter(|_| can_move).map_or(Duration::ZERO, |lease| lease / 10);
-    engine.send(Input::Drain);
+    engine.send(Input::Leave);
+    let handed_over = async {
+        while engine.inspect(|broker| broker.has_clients()).await == Ok(true) {
+            sleep(LEAVING_POLL).await;
+        }
+    };
+    tokio::select! {
+        _ = timeout(LONGEST_HANDOVER, handed_over) => {}
+        () = hurried => {}
+    }
+    engine.send(Input::LeaveAtOnce);
     let began = Instant::now();
-    while began.elapsed() < LONGEST_DRAIN {
+    while began.elapsed() < LONGEST_LINGERING {
         let stats = engine.inspect(|broker| broker.stats()).await?;
         if stats.writes_in_flight == 0 && (stats.candidacies == 0 || began.elapsed() >= moving_time) {
             break;
         }
-        sleep(Duration::from_millis(5)).await;
+        sleep(LEAVING_POLL).await;
     }
     Ok(())
 }

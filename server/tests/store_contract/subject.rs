@@ -125,7 +125,7 @@ impl Subject {
     /// Uses up transaction numbers without keeping the events. It is for the embedded store, which answers at once.
     pub fn spend(&mut self, transactions: u64) {
         for _ in 0..transactions {
-            self.store.submit(vec![Op::Write(Write { id: 0, steps: Vec::new() })]).unwrap();
+            self.store.submit(vec![Op::Write(Write::new(0, Vec::new()))]).unwrap();
             self.events.try_recv().unwrap().unwrap();
         }
     }
@@ -142,7 +142,7 @@ impl Subject {
     /// Submits the writes together, and returns their outcomes in that order.
     pub async fn write_all(&mut self, writes: impl IntoIterator<Item = Vec<Step>>) -> Vec<Outcome> {
         let first = self.last_id + 1;
-        let ops = writes.into_iter().map(|steps| Op::Write(Write { id: self.next_id(), steps })).collect();
+        let ops = writes.into_iter().map(|steps| Op::Write(Write::new(self.next_id(), steps))).collect();
         self.store.submit(ops).unwrap();
         let mut outcomes = Vec::new();
         for wanted in first..=self.last_id {

@@ -5,6 +5,7 @@ use std::{
     time::Duration,
 };
 
+use super::adoptions::Adoptions;
 use crate::{
     Time,
     api::{Reason, Spread},
@@ -50,6 +51,7 @@ pub(super) struct Ledger {
     pub spread_changes: Vec<SpreadChange>,
     pub writes: BTreeMap<OpId, Key>,
     pub waits: Waits,
+    pub adoptions: Adoptions,
 }
 
 /// The store's answers that candidacies are waiting for. None of them comes once the view is lost, so all are dropped

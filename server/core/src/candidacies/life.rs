@@ -35,14 +35,39 @@ impl Life<'_, '_> {
         self.report_to_spread(SpreadChangeKind::Joined);
         match standing {
             None => {}
-            Some(Standing::Waiting) => self.set_phase(Phase::Resuming(Resume::Waiter)),
-            Some(Standing::Leading) => self.set_phase(Phase::Resuming(Resume::Leader(None))),
+            Some(Standing::Waiting) => return self.await_turn(Resume::Waiter),
+            Some(Standing::Leading) => return self.await_turn(Resume::Leader(None)),
             Some(Standing::Ended) => {
                 self.set_phase(Phase::Removing { departure: Departure::Stopped, owed: Some(Reason::Resigned) });
             }
         }
         // A resume must see the latest state, and a shared group has no mirror until it has been listed.
         if standing.is_some() || self.candidacy.entry.group.is_shared() { self.resync() } else { self.advance() }
+    }
+
+    fn await_turn(&mut self, resume: Resume) {
+        self.candidacy.awaits_turn = true;
+        self.set_phase(Phase::Resuming(resume));
+        match self.cx.leases.get(self.key.session).filter(|_| resume != Resume::Waiter) {
+            Some(session) => self.ledger.adoptions.add_leader(self.key, session.needed_by()),
+            None => self.ledger.adoptions.add_waiter(self.key),
+        }
+    }
+
+    /// Begins the adoption of a resume that waits for its turn, with the sync that shows it the latest state.
+    pub(super) fn take_turn(&mut self) {
+        if std::mem::take(&mut self.candidacy.awaits_turn) {
+            self.ledger.adoptions.under_way += usize::from(matches!(self.candidacy.phase, Phase::Resuming(_)));
+            self.resync();
+        }
+    }
+
+    /// Ends a resume that waits for its turn, because a later stream has brought the same candidacy.
+    pub(super) fn supersede(&mut self) {
+        if !self.candidacy.phase.is_over() {
+            self.tell(News::Lost(Reason::Removed));
+        }
+        self.finish();
     }
 
     /// The client has said that it has stopped for good.
@@ -152,7 +177,7 @@ impl Life<'_, '_> {
             self.candidacy.phase = Phase::Waiting { told: true };
             self.tell(News::Waiting);
         }
-        let Candidacy { entry, phase, placement } = &mut *self.candidacy;
+        let Candidacy { entry, phase, placement, .. } = &mut *self.candidacy;
         if self.cx.mirror.is_live() && !phase.is_over() {
             let stopping = phase.stop().filter(|stop| stop.noted_at <= self.cx.effects.now()).map(|stop| stop.reason);
             let next = placement.publish(entry, self.cx.mirror.group(&entry.group), entry.notes(stopping));
@@ -193,7 +218,9 @@ impl Life<'_, '_> {
     /// The rebuilt mirror may have been read before the candidacy's last write, so only an idle candidacy can trust it.
     /// The others sync, or wait for the write that is under way.
     pub(super) fn view_regained(&mut self) {
-        if self.candidacy.placement.is_idle() {
+        if self.candidacy.awaits_turn {
+            self.take_turn();
+        } else if self.candidacy.placement.is_idle() {
             self.advance();
         } else if !self.candidacy.placement.is_writing() {
             self.resync();
@@ -203,11 +230,11 @@ impl Life<'_, '_> {
 
 impl Life<'_, '_> {
     fn advance(&mut self) {
-        if !self.cx.mirror.is_live() || !self.candidacy.placement.is_idle() {
+        if !self.cx.mirror.is_live() || !self.candidacy.placement.is_idle() || self.candidacy.awaits_turn {
             return;
         }
         let want = self.want();
-        let Candidacy { entry, phase, placement } = &mut *self.candidacy;
+        let Candidacy { entry, phase, placement, .. } = &mut *self.candidacy;
         let group = self.cx.mirror.group(&entry.group);
         // The adoption deletes the earlier attempt's notes, so remember now whether the leader had been asked to stop.
         if let Phase::Resuming(Resume::Leader(stopping @ None)) = phase {
@@ -280,7 +307,8 @@ impl Life<'_, '_> {
     }
 
     fn write(&mut self, steps: Vec<Step>) {
-        let id = self.cx.effects.request(|id| Op::Write(Write { id, steps }));
+        let horizon = self.cx.leases.get(self.key.session).and_then(|session| session.horizon());
+        let id = self.cx.effects.request(|id| Op::Write(Write { id, steps, horizon }));
         self.ledger.writes.insert(id, self.key);
     }
 
@@ -331,6 +359,7 @@ impl Life<'_, '_> {
 
     fn remove(&mut self, departure: Departure, owed: Option<Reason>) {
         self.set_phase(Phase::Removing { departure, owed });
+        self.take_turn();
         self.advance();
     }
 
@@ -371,9 +400,13 @@ impl Life<'_, '_> {
         // `Some(true)` if the test has begun to hold, and `Some(false)` if it has ceased to.
         let turn = |holds: fn(Phase) -> bool| (holds(was) != holds(phase)).then_some(holds(phase));
         let session = self.key.session;
+        let is_leader = [was, phase].into_iter().any(|phase| matches!(phase, Phase::Resuming(Resume::Leader(_))));
         match turn(|phase| matches!(phase, Phase::Resuming(_))) {
-            Some(true) => self.cx.leases.get_mut(session).into_iter().for_each(|session| session.await_resume()),
-            Some(false) => self.cx.leases.resume_answered(session),
+            Some(true) => self.cx.leases.get_mut(session).into_iter().for_each(|it| it.await_resume(is_leader)),
+            Some(false) => {
+                self.ledger.adoptions.under_way -= usize::from(!self.candidacy.awaits_turn);
+                self.cx.leases.resume_answered(session, is_leader);
+            }
             None => {}
         }
         if turn(Phase::is_over) == Some(true) {

@@ -3,6 +3,7 @@
 //! Invariant: a candidacy's node is deleted only when its client has said that it has stopped, its process is dead, or the
 //! promise to it has run out. A candidacy is forgotten only when the mirror shows that its nodes are gone.
 
+mod adoptions;
 mod ledger;
 mod life;
 mod phase;
@@ -52,6 +53,8 @@ pub struct Candidacy {
     entry: Entry,
     phase: Phase,
     placement: Placement,
+    /// The candidacy is a resume that waits for its turn to be adopted. It has asked nothing of the store yet.
+    awaits_turn: bool,
 }
 
 impl Candidacy {
@@ -170,6 +173,9 @@ impl Candidacies {
     /// Admits or refuses a join, which is a resume if it has a `standing`. The key must have passed
     /// [`Self::check_unused`].
     pub fn join(&mut self, key: Key, join: Result<Join, Refusal>, standing: Option<Standing>, cx: &mut Context) {
+        if let (Ok(join), Some(_)) = (&join, standing) {
+            self.drop_superseded(key.session, join.handle, cx);
+        }
         let Some(session) = cx.leases.get_mut(key.session) else { return };
         let admitted = join.map_err(News::Refused).and_then(|join| {
             self.check_request(&join, session, cx.mirror).map_err(News::Refused)?;
@@ -187,8 +193,29 @@ impl Candidacies {
         *self.per_group.entry(join.group.clone()).or_default() += 1;
         self.by_handle.entry(join.handle).or_default().push(key);
         let entry = Entry::new(join, session.attempt());
-        self.table.insert(key, Box::new(Candidacy { entry, phase: Phase::Joining, placement: Placement::default() }));
+        self.table.insert(
+            key,
+            Box::new(Candidacy { entry, phase: Phase::Joining, placement: Placement::default(), awaits_turn: false }),
+        );
         self.with(key, cx, |life| life.begin(standing));
+    }
+
+    /// Drops the resumes of earlier streams that still wait for their turn, so that a client which connects again and
+    /// again does not add a copy of itself each time.
+    fn drop_superseded(&mut self, session: SessionId, handle: Handle, cx: &mut Context) {
+        let attempt = cx.leases.get(session).map_or(0, Session::attempt);
+        let earlier = self.with_handle(handle).filter(|(_, it)| it.awaits_turn && it.entry.attempt < attempt);
+        let keys: Vec<_> = earlier.map(|(key, _)| key).collect();
+        self.with_each(keys, cx, |life| life.supersede());
+    }
+
+    /// Begins as many adoptions as there is room for. The mirror must be live.
+    pub fn begin_adoptions(&mut self, cx: &mut Context) {
+        if self.ledger.adoptions.has_room() {
+            while let Some(key) = self.ledger.adoptions.next(cx.effects.now()) {
+                self.with(key, cx, |life| life.take_turn());
+            }
+        }
     }
 
     fn check_request(&self, join: &Join, session: &Session, mirror: &Mirror) -> Result<(), Refusal> {
@@ -203,7 +230,7 @@ impl Candidacies {
         let headroom = if is_resume || session.may_rejoin() { HEADROOM } else { 1 };
         let in_group = mirror.group(&join.group).queue().len().max(self.count_in(&join.group));
         let counts = [
-            ("a session", session.candidacies(), limits::CANDIDACIES_PER_SESSION),
+            ("a session with this lease", session.candidacies(), session.most_candidacies()),
             ("this broker", self.len(), self.most),
             ("a group", in_group, limits::CANDIDACIES_PER_GROUP),
         ];
@@ -304,6 +331,7 @@ impl Candidacies {
 
     pub fn regain_view(&mut self, cx: &mut Context) {
         self.ledger.waits = Waits::default();
+        self.ledger.adoptions.clear();
         let keys: Vec<_> = self.table.keys().copied().collect();
         self.with_each(keys, cx, |life| life.view_regained());
     }
@@ -332,13 +360,15 @@ impl Candidacies {
             sum(self.ledger.stopped.values()) == count(|it| it.phase.has_stopped()),
             "only the stopped are skipped",
         )?;
+        let adopting = count(|it| matches!(it.phase, Phase::Resuming(_)) && !it.awaits_turn);
+        require(self.ledger.adoptions.under_way == adopting, "the adoptions that are under way are counted")?;
         require(self.stopping_leaders() == count(|it| it.phase.stop().is_some()), "stopping leaders are counted")?;
         require(self.writes_in_flight() == count(|it| it.placement.is_writing()), "a candidacy has at most one write")?;
         require(self.per_group.values().sum::<u32>() as usize == self.len(), "each candidacy counts in its group")?;
         require(self.by_handle.values().map(SmallVec::len).sum::<usize>() == self.len(), "each handle is indexed")?;
         require(self.ledger.vacated.keys().all(|group| self.count_in(group) > 0), "a handover is timed only here")?;
         self.table.iter().try_for_each(|(key, candidacy)| {
-            let Candidacy { entry, phase, placement } = &**candidacy;
+            let Candidacy { entry, phase, placement, .. } = &**candidacy;
             require(leases.get(key.session).is_some(), "a session outlives its candidacies")?;
             require(mirror.is_kept(&entry.group), "a candidacy keeps its group in the mirror")?;
             let token = placement.sequence().and_then(|place| placement.token_at(place));

@@ -2,6 +2,8 @@
 //!
 //! Invariant: no client's deadline is later than its session's promise, and no promise is made beyond the proof.
 
+mod backing;
+mod leaving;
 mod session;
 
 use std::{
@@ -10,25 +12,20 @@ use std::{
     time::Duration,
 };
 
-pub use self::session::Session;
-use self::session::{Handshake, Renewal, Stream};
+use self::{
+    backing::Backing,
+    session::{Handshake, Renewal, Stream},
+};
+pub use self::{leaving::Pace, session::Session};
 use crate::{
     Code, Invariant, Refusal, Time,
     api::{News, Notice, Open, Reply, SessionId},
     effects::{Effects, Key, Timer},
-    limits, require,
+    limits,
+    owner::Horizons,
+    require,
     store::Op,
 };
-
-/// What the store lets this broker promise.
-#[derive(Clone, Copy, Default)]
-enum Backing {
-    /// The store takes no writes from this broker, or has given up its nodes.
-    #[default]
-    None,
-    /// None of this broker's nodes can expire before `proof`.
-    Proved { max_lease: Duration, proof: Time },
-}
 
 #[derive(Default)]
 pub struct Leases {
@@ -37,9 +34,14 @@ pub struct Leases {
     /// The longest lease that the store has covered: it has recorded that it must wait so long after a restart. A
     /// session with a longer lease is not renewed yet.
     covered: Duration,
-    is_draining: bool,
+    /// Set once this broker is about to stop.
+    leaving: Option<Pace>,
     /// The sessions whose renewal may now be answerable.
     renewing: BTreeSet<SessionId>,
+    /// The sessions whose last renewal the proof did not cover in full.
+    starved: BTreeSet<SessionId>,
+    /// The sessions that have finished resuming since the last call of [`Self::answer_renewals`].
+    resumed: Vec<SessionId>,
 }
 
 impl Leases {
@@ -57,15 +59,25 @@ impl Leases {
 
     /// The longest lease that the store can back, once it takes writes.
     pub fn max_lease(&self) -> Option<Duration> {
-        if let Backing::Proved { max_lease, .. } = self.backing { Some(max_lease) } else { None }
+        self.backing.max_lease
     }
 
     pub fn default_lease(&self) -> Duration {
         self.max_lease().map_or(limits::DEFAULT_LEASE, |most| most.min(limits::DEFAULT_LEASE))
     }
 
+    /// The proof for sessions with the default lease.
     pub fn proof(&self) -> Time {
-        if let Backing::Proved { proof, .. } = self.backing { proof } else { Time::ZERO }
+        self.backing.proved_until(self.default_lease())
+    }
+
+    /// When the proof stops covering the default lease, so that the broker is no longer ready.
+    pub fn next_wake(&self, now: Time) -> Option<Time> {
+        Some(self.proof().saturating_sub(self.default_lease())).filter(|at| *at > now)
+    }
+
+    pub fn has_clients(&self) -> bool {
+        self.sessions.values().any(Session::is_listening)
     }
 
     /// The shortest lease among the sessions that have candidacies.
@@ -82,21 +94,38 @@ impl Leases {
         self.sessions.values().filter(|session| session.candidacies > 0)
     }
 
-    pub fn store_is_ready(&mut self, max_lease: Duration) {
-        self.backing = Backing::Proved { max_lease, proof: self.proof() };
+    pub fn register(&mut self, horizons: Horizons) {
+        self.backing.register(horizons);
     }
 
-    pub fn take_proof(&mut self, until: Time, effects: &mut Effects) {
-        if let Backing::Proved { proof, .. } = &mut self.backing {
-            *proof = until;
-            effects.set_timer(until.saturating_sub(self.default_lease()), Timer::Proof);
+    pub fn store_is_ready(&mut self, max_lease: Duration) {
+        self.backing.max_lease = Some(max_lease);
+    }
+
+    pub fn take_proof(&mut self, until: Time) {
+        if self.max_lease().is_some() {
+            self.improve(|backing| backing.proof = until);
         }
+    }
+
+    pub fn take_longer_proof(&mut self, horizon: Duration, until: Time) {
+        self.improve(|backing| backing.take_longer_proof(horizon, until));
+    }
+
+    /// A heartbeat that was `sent` then has succeeded.
+    pub fn take_beat(&mut self, sent: Time) {
+        self.improve(|backing| backing.take_beat(sent));
+    }
+
+    fn improve(&mut self, change: impl FnOnce(&mut Backing)) {
+        change(&mut self.backing);
+        self.renewing.append(&mut self.starved);
     }
 
     /// The store has given up this broker's nodes. A later proof does not cover those nodes, so no present session may
     /// be renewed again.
     pub fn store_is_lost(&mut self, effects: &mut Effects) {
-        self.backing = Backing::None;
+        self.backing = Backing::default();
         self.close_all(&Code::Unavailable.because("this broker has lost its session with the store"), effects);
     }
 
@@ -104,7 +133,7 @@ impl Leases {
     /// clients had better try another broker.
     pub fn view_is_lost(&mut self, effects: &mut Effects) {
         let refusal = Code::Unavailable.because("this broker has lost sight of its store");
-        self.close_where(|session| session.handshake.unanswered() > 0, &refusal, effects);
+        self.close_where(|session| session.handshake.unanswered() + session.resuming_waiters > 0, &refusal, effects);
     }
 
     pub fn take_cover(&mut self, lease: Duration, outcome: Result<(), String>, effects: &mut Effects) {
@@ -122,13 +151,12 @@ impl Leases {
         }
     }
 
-    pub fn drain(&mut self, effects: &mut Effects) {
-        self.is_draining = true;
-        self.close_all(&Refusal::shutting_down(), effects);
+    pub fn leave(&mut self, pace: Pace) {
+        self.leaving = Some(pace);
     }
 
-    pub fn is_draining(&self) -> bool {
-        self.is_draining
+    pub fn is_leaving(&self) -> bool {
+        self.leaving.is_some()
     }
 
     /// Whether a new stream could be promised this lease, provided that the rest of the broker is `serving`.
@@ -140,11 +168,11 @@ impl Leases {
         if let Some(most) = self.max_lease().filter(|most| lease > *most) {
             return invalid(format!("above the most that this broker's store can cover, {most:?}"));
         }
-        if self.is_draining {
+        if self.is_leaving() {
             return Err(Refusal::shutting_down());
         }
         serving?;
-        if self.proof() <= now + lease {
+        if self.max_lease().is_none() || self.backing.proved_until(lease) <= now + lease {
             return Err(Code::Unavailable.because("this broker has not heard from its store recently enough"));
         }
         Ok(())
@@ -158,6 +186,8 @@ impl Leases {
             effects.submit(Op::Cover(lease));
         }
         let promise = effects.now() + lease;
+        // A client that does not say how much time it has left was renewed a moment ago, most likely.
+        let time_left = Some(open.testimony.time_left.min(lease)).filter(|left| !left.is_zero()).unwrap_or(lease);
         let session = Session {
             stream: Stream::Open,
             handshake: Handshake::Fresh,
@@ -165,7 +195,12 @@ impl Leases {
             lease,
             attempt: open.attempt,
             highest_token,
+            horizon: self.backing.prepare(lease, effects),
+            most_candidacies: limits::candidacies_per_session(self.backing.is_shared().then_some(lease)),
+            needed_by: effects.now() + time_left.saturating_sub(lease / 5),
             promise,
+            told_until: Time::ZERO,
+            resuming_waiters: 0,
             candidacies: 0,
             ended: 0,
             last_refusal: None,
@@ -187,10 +222,14 @@ impl Leases {
     }
 
     /// One of the resumes that [`Session::await_resume`] counted has been answered.
-    pub fn resume_answered(&mut self, id: SessionId) {
-        if let Some(Handshake::Listing { unanswered } | Handshake::Adopting { unanswered }) =
-            self.get_mut(id).map(|session| &mut session.handshake)
-        {
+    pub fn resume_answered(&mut self, id: SessionId, is_leader: bool) {
+        let Some(session) = self.get_mut(id) else { return };
+        if !is_leader {
+            session.resuming_waiters -= 1;
+            if !session.is_resuming() {
+                self.resumed.push(id);
+            }
+        } else if let Handshake::Listing { unanswered } | Handshake::Adopting { unanswered } = &mut session.handshake {
             *unanswered -= 1;
             self.renewing.insert(id);
         }
@@ -203,35 +242,50 @@ impl Leases {
         }
     }
 
-    /// Answers each renewal that can be answered now. Returns the sessions that have thereby finished resuming.
+    /// Answers each renewal that can be answered now, and sends clients away if this broker is leaving. Returns the
+    /// sessions that have finished resuming.
     pub fn answer_renewals(&mut self, effects: &mut Effects) -> Vec<SessionId> {
-        mem::take(&mut self.renewing).into_iter().filter(|id| self.answer_renewal(*id, effects)).collect()
+        let renewing = mem::take(&mut self.renewing).into_iter();
+        let renewed: Vec<_> = renewing.filter(|id| self.answer_renewal(*id, effects)).collect();
+        for id in self.leaving.map(|pace| leaving::next_to_go(&self.sessions, &renewed, pace)).unwrap_or_default() {
+            self.close(id, Err(Refusal::shutting_down()), effects);
+        }
+        mem::take(&mut self.resumed)
     }
 
+    /// Returns whether the session has got a full lease.
     fn answer_renewal(&mut self, id: SessionId, effects: &mut Effects) -> bool {
-        let (now, proof, covered) = (effects.now(), self.proof(), self.covered);
-        let Some(session) = self.get_mut(id).filter(|it| it.is_listening() && it.lease <= covered) else {
+        let (now, covered) = (effects.now(), self.covered);
+        let Some(session) = self.sessions.get_mut(&id).filter(|it| it.is_listening() && it.lease <= covered) else {
             return false;
         };
-        let Some(Renewal { stamp, is_acknowledged }) = session.renewal.take() else { return false };
-        let valid_for = session.lease.min(proof.saturating_sub(now));
+        let Some(Renewal { stamp, is_acknowledged }) = session.renewal else { return false };
+        let valid_for = session.lease.min(self.backing.proved_until(session.lease).saturating_sub(now));
+        let is_full = valid_for == session.lease;
+        if !is_full {
+            self.starved.insert(id);
+            // The proof has nothing to add, so this broker stays silent. Its client then looks for a better broker, and
+            // keeps this stream meanwhile. If the store is away for all, one heartbeat is enough to go on here.
+            if valid_for.is_zero() || now + valid_for <= session.told_until {
+                return false;
+            }
+        }
         session.promise = session.promise.max(now + valid_for);
-        let has_resumed = session.handshake == Handshake::Adopting { unanswered: 0 };
-        if session.handshake.unanswered() == 0 {
-            session.handshake = Handshake::Done;
-            effects.notify(Notice::Session(id, Reply::Renewed { stamp, valid_for }));
-        } else {
-            session.renewal = Some(Renewal { stamp, is_acknowledged: true });
+        session.renewal = Some(Renewal { stamp, is_acknowledged: true });
+        if session.handshake.unanswered() > 0 {
             if !is_acknowledged {
                 effects.notify(Notice::Session(id, Reply::Renewed { stamp, valid_for: Duration::ZERO }));
             }
+            return false;
         }
-        // The proof is running out, so this broker can hardly extend the client's deadline. Closing the stream sends
-        // the client to a broker that may do better.
-        if valid_for < session.lease * 3 / 4 {
-            self.close(id, Err(Code::Unavailable.because("this broker is cut off from its store")), effects);
+        let was_resuming = session.is_resuming();
+        (session.handshake, session.told_until) = (Handshake::Done, now + valid_for);
+        session.renewal.take_if(|_| is_full);
+        if was_resuming && !session.is_resuming() {
+            self.resumed.push(id);
         }
-        has_resumed
+        effects.notify(Notice::Session(id, Reply::Renewed { stamp, valid_for }));
+        is_full
     }
 
     /// Tells a client news of one of its candidacies, if it still listens.
@@ -308,6 +362,7 @@ impl Leases {
             Some(Stream::HalfClosed) => self.close_expired(id, effects),
             Some(Stream::Closed) => {
                 self.sessions.remove(&id);
+                self.starved.remove(&id);
                 effects.notify(Notice::SessionGone(id));
             }
         }
@@ -329,17 +384,17 @@ mod tests {
     const LEASE: Duration = limits::DEFAULT_LEASE;
 
     #[test]
-    fn g1_a_lease_is_extended_only_when_all_resumes_are_answered() {
+    fn g1_a_lease_is_extended_only_when_all_its_leaders_are_adopted() {
         let (mut leases, mut effects) = (Leases::default(), Effects::default());
         leases.store_is_ready(LEASE);
-        leases.take_proof(Time::MAX, &mut effects);
+        leases.take_proof(Time::MAX);
         leases.take_cover(LEASE, Ok(()), &mut effects);
         leases.open(1, &Open::default(), 0, "c".into(), &mut effects);
-        leases.get_mut(1).unwrap().await_resume();
+        leases.get_mut(1).unwrap().await_resume(true);
         leases.renew(1, 7);
         assert_eq!(leases.answer_renewals(&mut effects), []);
         assert!(leases.accept_resume(1).is_err());
-        leases.resume_answered(1);
+        leases.resume_answered(1, true);
         assert_eq!(leases.answer_renewals(&mut effects), [1]);
 
         let renewed = |valid_for| Notice::Session(1, Reply::Renewed { stamp: 7, valid_for });

@@ -13,8 +13,9 @@ pub(super) enum Stream {
 }
 
 /// How far a stream has got with its resumes, which all come before its first renewal. The lease is extended only when
-/// all have been answered. Until then some of the client's nodes belong to its last broker, which promises nothing
-/// beyond the old deadline.
+/// those of its leaders have been answered, and only they count as `unanswered`. Until then some of the leaders' nodes
+/// belong to the client's last broker, which promises nothing beyond the old deadline. A waiter needs no such care,
+/// since it is not granted before it has been adopted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Handshake {
     /// The stream has sent neither a resume nor a renewal.
@@ -43,7 +44,7 @@ impl Handshake {
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Renewal {
     pub stamp: u64,
-    /// The renewal has been answered with a `valid_for` of zero, which only tells the client that the broker is alive.
+    /// The renewal has been answered with less than a lease.
     pub is_acknowledged: bool,
 }
 
@@ -55,7 +56,13 @@ pub struct Session {
     pub(super) lease: Duration,
     pub(super) attempt: u32,
     pub(super) highest_token: u64,
+    pub(super) horizon: Option<Duration>,
+    pub(super) most_candidacies: usize,
+    pub(super) needed_by: Time,
     pub(super) promise: Time,
+    /// The end of the latest promise that the client has been sent.
+    pub(super) told_until: Time,
+    pub(super) resuming_waiters: usize,
     pub(super) candidacies: usize,
     pub(super) ended: usize,
     /// A half-closed stream ends with this as its status, so that a tool such as grpcurl fails.
@@ -84,9 +91,23 @@ impl Session {
         self.stream != Stream::Closed
     }
 
-    /// Whether the stream has sent resumes, and its lease has not been extended since.
+    /// Whether the stream may send more resumes, or has sent some that are not answered yet.
     pub fn is_resuming(&self) -> bool {
-        matches!(self.handshake, Handshake::Listing { .. } | Handshake::Adopting { .. })
+        matches!(self.handshake, Handshake::Listing { .. } | Handshake::Adopting { .. }) || self.resuming_waiters > 0
+    }
+
+    /// The horizon for the writes of this session's nodes, if that is above the base.
+    pub fn horizon(&self) -> Option<Duration> {
+        self.horizon
+    }
+
+    pub fn most_candidacies(&self) -> usize {
+        self.most_candidacies
+    }
+
+    /// When the client must tell its work to stop, unless its leaders have been adopted by then.
+    pub fn needed_by(&self) -> Time {
+        self.needed_by
     }
 
     pub fn candidacies(&self) -> usize {
@@ -111,9 +132,10 @@ impl Session {
         self.ended += 1;
     }
 
-    /// Counts a resume that must be answered before the lease is extended.
-    pub fn await_resume(&mut self) {
-        self.handshake = Handshake::Listing { unanswered: self.handshake.unanswered() + 1 };
+    /// Counts a resume that has yet to be answered.
+    pub fn await_resume(&mut self, is_leader: bool) {
+        self.handshake = Handshake::Listing { unanswered: self.handshake.unanswered() + usize::from(is_leader) };
+        self.resuming_waiters += usize::from(!is_leader);
     }
 
     /// The pause after a temporary refusal. It is as long as the refusals have gone on, so it doubles with each.

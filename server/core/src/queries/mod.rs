@@ -302,7 +302,7 @@ impl Queries {
                 let steps =
                     vec![store::Step::Create { path: note_path(group, Note::Request(request)), data: String::new() }];
                 self.writes
-                    .insert(cx.effects.request(|id| Op::Write(Write { id, steps })), (id, group.clone(), request));
+                    .insert(cx.effects.request(|id| Op::Write(Write::new(id, steps))), (id, group.clone(), request));
             }
             // A job without a group of its own takes neither step.
             (Step::Wait(_) | Step::Write(_), None) => {}

@@ -37,7 +37,7 @@ impl Withdrawals {
     pub fn withdraw(&mut self, group: &GroupName, request: Request, effects: &mut Effects) {
         if self.pending.insert((group.clone(), request)) {
             let steps = vec![Step::Delete(note_path(group, Note::Request(request)))];
-            self.writes.insert(effects.request(|id| Op::Write(Write { id, steps })), (group.clone(), request));
+            self.writes.insert(effects.request(|id| Op::Write(Write::new(id, steps))), (group.clone(), request));
         }
     }
 

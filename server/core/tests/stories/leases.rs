@@ -41,10 +41,12 @@ fn g1_no_promise_goes_beyond_the_proof() {
     let newcomer = stage.open(0, 1);
     assert_eq!(stage.heard(newcomer), "closed Unavailable");
 
-    // The client is sent to look for a better broker while it still has time.
+    // Silence sends the client to look for a better broker, and leaves it this stream in case there is none.
     stage.wait(Duration::from_secs(1));
     stage.renew(a);
-    assert_eq!(stage.heard(a), "renewed 3s, closed Unavailable");
+    assert_eq!(stage.heard(a), "");
+    stage.report(0, Event::Proof(Duration::from_secs(9)));
+    assert_eq!(stage.heard(a), "renewed 5s");
 }
 
 #[test]
@@ -58,8 +60,8 @@ fn g1_the_proof_of_a_new_store_session_does_not_renew_the_nodes_of_the_old() {
 }
 
 #[test]
-fn g6_a_drain_sends_clients_away_and_frees_nothing() {
+fn g6_a_broker_that_leaves_sends_clients_away_and_frees_nothing() {
     let (mut stage, a, b) = a_leads_and_b_waits_on(1);
-    stage.input(0, Input::Drain);
+    stage.input(0, Input::Leave);
     assert_eq!([stage.heard(a), stage.heard(b), stage.queue()], ["closed Unavailable", "", "a b"]);
 }

@@ -160,7 +160,7 @@ impl Stage {
                     (*cluster, amended) = (cluster.amended(tree.zxid(), &amendment), Some(amendment.tokens_above))
                 }
                 Op::Cover(lease) => actor.core.handle_store(*now, Event::Covered(lease, Ok(()))),
-                Op::Follow(_) | Op::Unfollow(_) => {}
+                Op::Follow(_) | Op::Unfollow(_) | Op::Owner(_) => {}
             }
         }
         if let Some(tokens_above) = amended {

@@ -148,7 +148,7 @@ impl Store for Embedded {
         let mut events = Vec::new();
         for op in ops {
             match op {
-                Op::Write(Write { id, steps }) => {
+                Op::Write(Write { id, steps, .. }) => {
                     let outcome = self.write(steps, &mut events);
                     events.push(Event::Written { id, outcome });
                 }
@@ -165,7 +165,7 @@ impl Store for Embedded {
                     ]);
                 }
                 // Nothing is shared without ZooKeeper.
-                Op::Follow(_) | Op::Unfollow(_) => {}
+                Op::Follow(_) | Op::Unfollow(_) | Op::Owner(_) => {}
             }
         }
         self.reporter.report(events);

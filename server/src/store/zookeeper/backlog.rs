@@ -96,7 +96,7 @@ mod tests {
 
     fn backlog_of_deletes(count: u64) -> (mpsc::UnboundedSender<Write>, Backlog) {
         let (sender, inbox) = mpsc::unbounded_channel();
-        (1..=count).for_each(|id| sender.send(Write { id, steps: vec![Step::Delete(path())] }).unwrap());
+        (1..=count).for_each(|id| sender.send(Write::new(id, vec![Step::Delete(path())])).unwrap());
         (sender, Backlog::new(inbox))
     }
 
@@ -118,7 +118,7 @@ mod tests {
 
         let mut round = Box::pin(other.next_round(&room));
         assert!(round.as_mut().now_or_never().is_none());
-        sender.send(Write { id: 0, steps: vec![Step::Create { path: path(), data: String::new() }] }).unwrap();
+        sender.send(Write::new(0, vec![Step::Create { path: path(), data: String::new() }])).unwrap();
         assert_eq!(ids(round.now_or_never().unwrap().0), [0]);
 
         drop(taken);

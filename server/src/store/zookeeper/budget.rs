@@ -190,7 +190,7 @@ mod tests {
     const HALF: Size = Size { created: BYTES_PER_OWNER / 2, deleted: 0 };
 
     fn write(id: OpId) -> Write {
-        Write { id, steps: Vec::new() }
+        Write::new(id, Vec::new())
     }
 
     fn submit(budget: &mut Budget, id: OpId, size: Size, now: Time) -> Vec<Order> {

@@ -197,7 +197,7 @@ impl<'a> Reader<'a> {
                 self.shared.remove(&group);
                 self.followed.remove(&group);
             }
-            Op::Write(_) | Op::Cover(_) => unreachable!("these are not routed here"),
+            Op::Write(_) | Op::Cover(_) | Op::Owner(_) => unreachable!("these are not routed here"),
         }
         Ok(())
     }

@@ -199,7 +199,7 @@ impl World<'_> {
                 let exit = self.now + self.dice.span(MILLI, LEASE / 10);
                 until = until.max(exit);
                 self.brokers[broker].is_draining = true;
-                self.input(broker, Input::Drain);
+                self.input(broker, Input::Leave);
                 self.settle(broker);
                 self.agenda.add(exit, Event::Broker(broker, BrokerEvent::Exit));
                 self.agenda.add(until, restart);

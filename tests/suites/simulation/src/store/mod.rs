@@ -145,6 +145,7 @@ impl World<'_> {
                 self.ensemble.covered = self.ensemble.covered.max(nanos(lease));
                 self.agenda.add(self.now, Event::Broker(broker, BrokerEvent::Covered(lease)));
             }
+            Op::Owner(_) => unreachable!("no owner is registered"),
             Op::Amend(amendment) => self.send_to_view(broker, ViewEvent::Amend(amendment)),
             Op::Unfollow(group) => drop(link.followed.remove(&group)),
             Op::Follow(group) => {
@@ -173,7 +174,7 @@ impl World<'_> {
         }
     }
 
-    fn try_write(&mut self, broker: usize, generation: usize, Write { id, steps }: Write) {
+    fn try_write(&mut self, broker: usize, generation: usize, Write { id, steps, .. }: Write) {
         let offset = self.ensemble.cluster.token_offset;
         let is_outdated = |step: &Step| matches!(step, Step::Append { token_offset, .. } if *token_offset != offset);
         let died_unsent = !self.brokers[broker].is_running() && self.dice.one_in(2);

@@ -1,0 +1,195 @@
+//! Sends this broker's heartbeats, and clears away the nodes of brokers whose heartbeats have stopped.
+//!
+//! Invariant: a node is cleared only when its horizon has passed since its owner sent the last heartbeat that
+//! succeeded, and a fence keeps any later heartbeat from succeeding.
+//!
+//! Each broker looks after the next one in the ring, so the store's load grows with the number of brokers and not with
+//! its square. If the next one seems dead, the broker looks further. That costs no time, since a broker dates any
+//! heartbeat by its own: a heartbeat with a lower stamp was sent before this broker's was answered.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    time::Duration,
+};
+
+use crate::{
+    Time,
+    effects::Effects,
+    owner::{Clearance, Horizons, Op, OwnerName, Record, Stamp},
+    store,
+};
+
+/// The heartbeats that are kept for dating. They reach back further than a horizon, or else cost only time.
+const BEATS_KEPT: usize = 256;
+const LONGEST_READ_PERIOD: Duration = Duration::from_secs(1);
+const RETRY: Duration = Duration::from_secs(1);
+
+/// An operation that is repeated, one at a time.
+#[derive(Clone, Copy)]
+enum Turn {
+    Due(Time),
+    Sent(Time),
+}
+
+impl Turn {
+    fn due(self) -> Option<Time> {
+        if let Self::Due(at) = self { Some(at) } else { None }
+    }
+
+    /// Sends the operation if it is due.
+    fn take(&mut self, op: Op, effects: &mut Effects) {
+        if self.due().is_some_and(|at| at <= effects.now()) {
+            *self = Self::Sent(effects.now());
+            effects.submit(store::Op::Owner(op));
+        }
+    }
+}
+
+/// An owner that this broker looks after.
+struct Ward {
+    stamp: Stamp,
+    /// The heartbeat with that stamp was sent no later than this.
+    beaten_by: Time,
+    /// The horizon of the nodes that are to be cleared next.
+    horizon: Duration,
+    clearing: Turn,
+}
+
+impl Ward {
+    fn wait_for(&mut self, horizon: Duration) {
+        // The owner's clock may be 1% slower than this one.
+        (self.horizon, self.clearing) = (horizon, Turn::Due(self.beaten_by + horizon * 100 / 99));
+    }
+}
+
+/// What lasts for as long as this broker's record does.
+struct Registration {
+    horizons: Horizons,
+    beating: Turn,
+    reading: Turn,
+    reads_all: bool,
+    /// Brokers come back from an outage one after another. So one that is just back fences nobody before this time.
+    /// It is `None` until the first heartbeat has been answered.
+    courteous_until: Option<Time>,
+    wards: BTreeMap<OwnerName, Ward>,
+    has_peer: bool,
+}
+
+#[derive(Default)]
+pub struct Fencing {
+    registration: Option<Registration>,
+    /// This broker's latest heartbeats: their stamps, and when they were answered.
+    beats: VecDeque<(Stamp, Time)>,
+}
+
+impl Fencing {
+    /// Whether another broker was alive when this one last looked.
+    pub fn has_peer(&self) -> bool {
+        self.registration.as_ref().is_some_and(|registration| registration.has_peer)
+    }
+
+    pub fn register(&mut self, now: Time, horizons: Horizons) {
+        self.registration = Some(Registration {
+            horizons,
+            beating: Turn::Due(now),
+            reading: Turn::Due(now),
+            reads_all: false,
+            courteous_until: None,
+            wards: BTreeMap::new(),
+            has_peer: false,
+        });
+    }
+
+    pub fn store_is_lost(&mut self) {
+        self.registration = None;
+    }
+
+    /// The stamps of a store that has lost data say nothing about those from before.
+    pub fn store_has_forgotten(&mut self) {
+        self.beats.clear();
+        self.registration.iter_mut().for_each(|registration| registration.wards.clear());
+    }
+
+    /// Takes the answer to a heartbeat. Returns when that was sent.
+    pub fn beaten(&mut self, now: Time, stamp: Stamp) -> Option<Time> {
+        let Registration { horizons, beating, courteous_until, .. } = self.registration.as_mut()?;
+        let Turn::Sent(sent) = *beating else { return None };
+        *beating = Turn::Due(sent + horizons.period());
+        let courtesy = (horizons.base / 4).min(Duration::from_secs(1));
+        if courteous_until.is_none() || self.beats.back().is_none_or(|(_, last)| *last + horizons.base / 2 < now) {
+            *courteous_until = Some(now + courtesy);
+        }
+        if self.beats.len() == BEATS_KEPT {
+            self.beats.pop_front();
+        }
+        self.beats.push_back((stamp, now));
+        Some(sent)
+    }
+
+    /// Takes the records that follow this broker's in the ring. It looks after all up to the first that is alive.
+    pub fn read(&mut self, now: Time, records: Vec<Record>) {
+        let Some(registration) = &mut self.registration else { return };
+        let mut earlier = std::mem::take(&mut registration.wards);
+        let mut period = LONGEST_READ_PERIOD;
+        let mut is_cut_short = false;
+        registration.has_peer = false;
+        for (index, Record { name, horizon, stamp, is_fenced }) in records.into_iter().enumerate() {
+            let ward = earlier.remove(&name).filter(|ward| ward.stamp == stamp).unwrap_or_else(|| {
+                let later_beat = self.beats.get(self.beats.partition_point(|(own, _)| *own < stamp));
+                let beaten_by = later_beat.map_or(now, |(_, answered)| *answered);
+                let mut ward = Ward { stamp, beaten_by, horizon, clearing: Turn::Due(now) };
+                ward.wait_for(horizon);
+                ward
+            });
+            registration.has_peer = !is_fenced && now < ward.beaten_by + horizon / 3;
+            registration.wards.insert(name, ward);
+            period = period.min(horizon / 4);
+            if index == 0 {
+                is_cut_short = !registration.has_peer && !registration.reads_all;
+                registration.reads_all = !registration.has_peer;
+            }
+            if registration.has_peer {
+                break;
+            }
+        }
+        registration.reading = Turn::Due(if is_cut_short { now } else { now + period });
+    }
+
+    pub fn cleared(&mut self, now: Time, name: OwnerName, clearance: Clearance) {
+        let Some(Registration { wards, .. }) = &mut self.registration else { return };
+        let Some(ward) = wards.get_mut(&name).filter(|ward| ward.clearing.due().is_none()) else { return };
+        match clearance {
+            Clearance::Done => _ = wards.remove(&name),
+            Clearance::Until(horizon) => ward.wait_for(horizon),
+            Clearance::Failed => ward.clearing = Turn::Due(now + RETRY),
+        }
+    }
+
+    /// Sends the operations that are due.
+    pub fn act(&mut self, effects: &mut Effects) {
+        let Some(registration) = &mut self.registration else { return };
+        let may_fence =
+            registration.fences_from(self.beats.back(), effects.now()).is_some_and(|at| at <= effects.now());
+        registration.beating.take(Op::Beat, effects);
+        registration.reading.take(Op::Read { all: registration.reads_all }, effects);
+        for (&name, ward) in registration.wards.iter_mut().filter(|_| may_fence) {
+            ward.clearing.take(Op::Clear { name, stamp: ward.stamp, up_to: ward.horizon }, effects);
+        }
+    }
+
+    pub fn next_wake(&self, now: Time) -> Option<Time> {
+        let registration = self.registration.as_ref()?;
+        let clearing = registration.wards.values().filter_map(|ward| ward.clearing.due()).min();
+        let clearing = clearing.zip(registration.fences_from(self.beats.back(), now)).map(|(due, from)| due.max(from));
+        [registration.beating.due(), registration.reading.due(), clearing].into_iter().flatten().min()
+    }
+}
+
+impl Registration {
+    /// The time from which this broker may fence. It is `None` while its own heartbeats fail, because the others' may
+    /// be failing for the same reason.
+    fn fences_from(&self, last_beat: Option<&(Stamp, Time)>, now: Time) -> Option<Time> {
+        self.courteous_until
+            .filter(|_| last_beat.is_some_and(|(_, answered)| now <= *answered + self.horizons.base / 2))
+    }
+}
