@@ -134,6 +134,8 @@ impl Broker {
             Event::Unreadable(group) => self.mirror.apply_unreadable(&group, effects),
             Event::Created(path) => self.mirror.apply_change(path, true, effects),
             Event::Deleted(path) => self.mirror.apply_change(path, false, effects),
+            Event::Names(names) => self.mirror.apply_names(names),
+            Event::Entries { .. } => {}
             Event::Written { id, outcome } => {
                 self.on_candidacies(|candidacies, cx| candidacies.written(id, &outcome, cx));
                 self.on_queries(|queries, cx| queries.written(id, outcome, cx));

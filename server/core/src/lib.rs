@@ -24,6 +24,7 @@ pub mod cluster;
 mod continuity;
 mod effects;
 mod election;
+pub mod entries;
 mod fencing;
 mod leases;
 pub mod limits;

@@ -10,12 +10,15 @@
 //! - The cluster's record is reported before each [`Event::ViewLive`], and then after each change.
 //! - A store that has lost committed writes says so in that first report. It also reports [`Event::Lost`], and gives
 //!   no further proof for the nodes of before.
+//!
+//! It also keeps durable [entries](crate::entries).
 
 use std::time::Duration;
 
 use crate::{
     Time,
     cluster::{Amendment, Cluster, WallTime},
+    entries,
     names::{GroupName, Sequence},
     owner,
 };
@@ -113,6 +116,10 @@ pub enum Op {
         id: OpId,
         paths: Vec<Path>,
     },
+    Entries {
+        id: OpId,
+        request: entries::Request,
+    },
     Follow(GroupName),
     Unfollow(GroupName),
     /// Applies [`Cluster::amended`] to the present record, atomically. Its `position` is a transaction number that the
@@ -195,6 +202,11 @@ pub enum Event {
     Unreadable(GroupName),
     Created(Path),
     Deleted(Path),
+    Names(entries::Names),
+    Entries {
+        id: OpId,
+        outcome: entries::Outcome,
+    },
     Written {
         id: OpId,
         outcome: Outcome,

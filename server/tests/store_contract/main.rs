@@ -32,6 +32,9 @@ macro_rules! on_both_stores {
     };
 }
 
+// This module uses the macro, so it must come after it.
+mod entries;
+
 on_both_stores! {
     a_new_store_is_empty_and_proved,
     appends_keep_their_order_and_get_rising_tokens,

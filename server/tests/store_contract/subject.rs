@@ -12,7 +12,7 @@ use tenure::store::{
 };
 use tenure_core::{
     cluster::{Amendment, Cluster},
-    limits,
+    entries, limits,
     store::{Event, Op, OpId, Outcome, Path, Reading, Step, Write},
 };
 
@@ -157,6 +157,22 @@ impl Subject {
 
     pub async fn write(&mut self, steps: impl Into<Vec<Step>>) -> Outcome {
         self.write_all([steps.into()]).await.remove(0)
+    }
+
+    /// Submits the requests together, and returns their outcomes in that order.
+    pub async fn ask_all(&mut self, requests: impl IntoIterator<Item = entries::Request>) -> Vec<entries::Outcome> {
+        let first = self.last_id + 1;
+        let ops = requests.into_iter().map(|request| request.op(self.next_id())).collect();
+        self.store.submit(ops).unwrap();
+        let mut outcomes = Vec::new();
+        for wanted in first..=self.last_id {
+            let answer = |event: &Event| match event {
+                Event::Entries { id, outcome } if *id == wanted => Some(outcome.clone()),
+                _ => None,
+            };
+            outcomes.push(self.find(answer).await);
+        }
+        outcomes
     }
 
     /// Syncs, and returns what was reported ahead of the answer.

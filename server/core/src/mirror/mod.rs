@@ -5,6 +5,7 @@
 //! The mirror has every group that has nodes or notes, and every group that another part keeps.
 
 mod group;
+mod names;
 mod queue;
 
 use std::{
@@ -13,6 +14,7 @@ use std::{
     ops::Bound,
 };
 
+use self::names::EntryNames;
 pub use self::{
     group::{Condition, Group, note_path, unreadable},
     queue::Queue,
@@ -20,6 +22,7 @@ pub use self::{
 use crate::{
     Code, Invariant, Refusal, Time,
     effects::Effects,
+    entries::{Collection, Names},
     names::{GroupName, Handle, Node, Note, Shares},
     require,
     store::{Dir, Op, Path, Shelf},
@@ -35,6 +38,7 @@ pub struct Mirror {
     /// The same groups in order, for listings and so that a simulated run repeats exactly.
     names: BTreeSet<GroupName>,
     changed: Vec<Handle>,
+    entries: EntryNames,
 }
 
 /// The condition of a group of which nothing has been seen in the present view.
@@ -44,7 +48,8 @@ fn unseen(name: &GroupName) -> Condition {
 
 impl Mirror {
     pub fn new(shares: Shares) -> Self {
-        Self { shares, is_live: false, groups: HashMap::new(), names: BTreeSet::new(), changed: Vec::new() }
+        let (groups, names, changed, entries) = Default::default();
+        Self { shares, is_live: false, groups, names, changed, entries }
     }
 
     /// Whether the store is keeping the mirror current. Nothing is decided while it is not.
@@ -64,6 +69,11 @@ impl Mirror {
     /// A group that the mirror does not have is empty.
     pub fn group(&self, name: &GroupName) -> &Group {
         self.groups.get(name).map_or(&NO_GROUP, |group| group)
+    }
+
+    /// The names in a mirrored collection.
+    pub fn entries(&self, collection: Collection) -> &BTreeSet<String> {
+        self.entries.of(collection)
     }
 
     pub fn is_kept(&self, name: &GroupName) -> bool {
@@ -139,6 +149,7 @@ impl Mirror {
 
     pub fn lose_view(&mut self) {
         self.is_live = false;
+        self.entries = EntryNames::default();
         for (name, group) in &mut self.groups {
             (group.queue, group.notes, group.condition) = (Queue::EMPTY, BTreeSet::new(), unseen(name));
         }
@@ -180,6 +191,10 @@ impl Mirror {
                 Shelf::Notes => group.notes = children.iter().filter_map(|child| Note::parse(child)).collect(),
             }
         }
+    }
+
+    pub fn apply_names(&mut self, names: Names) {
+        self.entries.apply(names);
     }
 
     pub fn apply_unreadable(&mut self, name: &GroupName, effects: &mut Effects) {

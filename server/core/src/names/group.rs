@@ -42,14 +42,22 @@ impl GroupName {
 
     /// The name as one ZooKeeper path segment.
     pub fn escaped(&self) -> Cow<'_, str> {
-        utf8_percent_encode(&self.0, ESCAPED).into()
+        escape(&self.0)
     }
 
     /// Accepts only what [`Self::escaped`] writes, so that no two segments stand for one group.
     pub fn from_escaped(segment: &str) -> Option<Self> {
-        let name = Self::new(&percent_decode_str(segment).decode_utf8().ok()?).ok()?;
-        (name.escaped() == segment).then_some(name)
+        Self::new(&unescape(segment)?).ok()
     }
+}
+
+pub fn escape(name: &str) -> Cow<'_, str> {
+    utf8_percent_encode(name, ESCAPED).into()
+}
+
+/// Accepts only what [`escape`] writes.
+pub fn unescape(segment: &str) -> Option<Cow<'_, str>> {
+    percent_decode_str(segment).decode_utf8().ok().filter(|name| escape(name) == segment)
 }
 
 /// Applies ZooKeeper's rules for a path other than the root.

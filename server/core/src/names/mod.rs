@@ -6,6 +6,7 @@ mod note;
 mod share;
 
 pub use group::{GroupName, check_path};
+pub(crate) use group::{escape, unescape};
 pub use node::{Claim, Handle, Node, Origin, Rank, Sequence, Who};
 pub use note::{Ask, Note, Request, Topic, Urgency};
 pub use share::{Share, Shares, Style};

@@ -159,6 +159,7 @@ impl Stage {
                 Op::Amend(amendment) => {
                     (*cluster, amended) = (cluster.amended(tree.zxid(), &amendment), Some(amendment.tokens_above))
                 }
+                Op::Entries { .. } => {}
                 Op::Cover(lease) => actor.core.handle_store(*now, Event::Covered(lease, Ok(()))),
                 Op::Follow(_) | Op::Unfollow(_) | Op::Owner(_) => {}
             }

@@ -1,21 +1,27 @@
-//! The store of a single broker. Nodes live in memory; one small file keeps tokens rising and promises kept.
+//! The store of a single broker. Nodes live in memory; one small file keeps tokens rising and promises kept, and
+//! another holds the entries.
 //!
-//! While that file cannot be written, the store refuses just the operations that would have to change it.
+//! While a file cannot be written, the store refuses just the operations that would have to change it.
 
 mod data_dir;
+mod entries;
 
 use std::{path::Path, time::Duration};
 
 use tenure_core::{
     Time,
     cluster::Amendment,
+    entries::{Commit, Outcome::NodeGone, Request},
     limits,
-    store::{Event, Op, Outcome, Step, Write},
+    store::{Event, Op, Outcome, Reading, Step, Write},
     tree::Tree,
 };
 use tracing::{info, warn};
 
-use self::data_dir::{DataDir, State};
+use self::{
+    data_dir::{DataDir, State},
+    entries::Entries,
+};
 use super::{Events, Reporter, Store};
 use crate::clock;
 
@@ -32,6 +38,8 @@ struct DiskFault {
 }
 
 pub struct Embedded {
+    /// It comes first, so that its file is closed before the directory is unlocked.
+    entries: Entries,
     dir: DataDir,
     fault: Option<DiskFault>,
     tree: Tree,
@@ -55,8 +63,9 @@ impl Embedded {
             info!("waiting {wait:?} for the leases of the previous run to end");
         }
         let (reporter, events) = Reporter::new();
+        let entries = Entries::start(path, reporter.clone())?;
         let quiet_until = clock::now() + wait;
-        let store = Self { dir, fault: None, tree, reporter: reporter.clone(), quiet_until, covered_ms: 0 };
+        let store = Self { entries, dir, fault: None, tree, reporter: reporter.clone(), quiet_until, covered_ms: 0 };
         let ready = move || {
             vec![
                 Event::Ready { max_lease: limits::LONGEST_LEASE },
@@ -155,6 +164,16 @@ impl Store for Embedded {
                 Op::Sync { id, .. } => events.push(Event::Synced { id }),
                 Op::Read { id, paths } => {
                     events.push(Event::Read { id, readings: paths.iter().map(|path| self.tree.read(path)).collect() });
+                }
+                Op::Entries { id, request: Request::Commit(Commit { node: Some(node), .. }) }
+                    if self.tree.read(&node) == Reading::Gone =>
+                {
+                    events.push(Event::Entries { id, outcome: NodeGone });
+                }
+                Op::Entries { id, request } => {
+                    // The changes so far must be reported ahead of anything that this request brings.
+                    self.reporter.report(std::mem::take(&mut events));
+                    self.entries.submit(id, request)?;
                 }
                 Op::Cover(lease) => events.push(Event::Covered(lease, self.cover(lease))),
                 Op::Amend(amendment) => {

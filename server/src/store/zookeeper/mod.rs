@@ -14,6 +14,7 @@ mod credentials;
 mod deadline;
 mod diagnosis;
 mod directory;
+mod entries;
 mod history;
 mod layout;
 mod multi;

@@ -23,6 +23,7 @@ use super::{
     amend,
     context::Context,
     deadline::in_time,
+    entries::{self, Entries},
     layout::{Layout, Record, SHELVES},
     proof,
     results::{children, reading},
@@ -53,6 +54,7 @@ pub struct Reader<'a> {
     watcher: PersistentWatcher,
     followed: &'a mut HashSet<GroupName>,
     shared: SharedWatches,
+    entries: Entries<'a>,
     replies: FuturesOrdered<BoxFuture<'a, anyhow::Result<Reply>>>,
     /// An amendment takes several requests, so it stays out of the order of `replies`.
     amendments: FuturesUnordered<BoxFuture<'a, Amended>>,
@@ -74,7 +76,8 @@ impl<'a> Reader<'a> {
              set to WatchManagerOptimized",
         )?;
         let (shared, replies, amendments, position, events) = Default::default();
-        Ok(Self { context, client, watcher, followed, shared, replies, amendments, position, events })
+        let entries = Entries::new(context, client);
+        Ok(Self { context, client, watcher, followed, shared, entries, replies, amendments, position, events })
     }
 
     /// Makes the layout if it is missing, and reports the record, with which the owners can begin.
@@ -98,6 +101,7 @@ impl<'a> Reader<'a> {
         for shelf in SHELVES {
             self.list_shelf(shelf).await?;
         }
+        reporter.report(self.entries.list_mirrored().await?);
         for groups in self.followed.iter().cloned().collect::<Vec<_>>().chunks(MOST_IN_FLIGHT) {
             groups.iter().for_each(|group| self.follow(group));
             while let Some(reply) = self.replies.next().await {
@@ -139,6 +143,7 @@ impl<'a> Reader<'a> {
                 }
                 Some(reply) = self.replies.next() => self.take_reply(reply?)?,
                 Some((asked, outcome)) = self.amendments.next() => self.take_amendment(asked, outcome?)?,
+                Some(answer) = self.entries.next_answer() => self.take_reply(Reply::Events(vec![answer?]))?,
                 Some(group) = self.shared.next_outdated() => self.relist(group),
                 Some(op) = ops.recv(), if self.replies.len() < MOST_IN_FLIGHT => self.start(op)?,
                 // On a server that is cut off this hangs, and the pings behind it too, which ends the connection.
@@ -189,6 +194,7 @@ impl<'a> Reader<'a> {
                 self.amendments
                     .push(amend::run(client, layout, self.position, amendment).map(move |it| (asked, it)).boxed());
             }
+            Op::Entries { id, request } => self.entries.add(id, request),
             Op::Follow(group) => {
                 self.follow(&group);
                 self.followed.insert(group);
@@ -279,7 +285,7 @@ impl<'a> Reader<'a> {
                 let reply = in_time(self.client, "a read of the cluster's record", self.client.get_data(&path));
                 self.replies.push_back(reply.map(|reply| layout.parse_record(reply).map(Reply::Record)).boxed());
             }
-            _ => {}
+            _ => self.events.extend(entries::change(layout, event_type, &path)),
         }
         if zxid != WatchedEvent::NO_ZXID {
             self.position = self.position.max(zxid);

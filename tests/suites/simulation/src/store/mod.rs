@@ -1,5 +1,6 @@
 //! A store that keeps the promises of `tenure_core::store`, and no others.
 
+mod entries;
 mod facts;
 mod foreign;
 mod record;
@@ -18,7 +19,7 @@ use tenure_core::{
     tree::Tree,
 };
 
-use self::{record::Backup, sessions::Generation, view::View};
+use self::{entries::Entries, record::Backup, sessions::Generation, view::View};
 pub use self::{record::Forgetting, view::ViewEvent};
 use crate::{
     agenda::{Nanos, nanos},
@@ -37,6 +38,7 @@ pub enum StoreEvent {
         generation: usize,
         write: Write,
     },
+    CommitEntries(entries::Sent),
     Tick {
         generation: usize,
     },
@@ -62,6 +64,7 @@ pub struct Ensemble {
     tree: Tree,
     /// All changes in order, so that a view can be anywhere in the past.
     log: Vec<Change>,
+    pub entries: Entries,
     generations: Vec<Generation>,
     cluster: Cluster,
     /// What the brokers' wall clocks showed at the start of the run, by their present setting.
@@ -96,6 +99,7 @@ impl Ensemble {
         Self {
             tree: Tree::default(),
             log: Vec::new(),
+            entries: Entries::default(),
             generations: Vec::new(),
             cluster: Cluster::new("simulated".into(), 0, Duration::ZERO),
             wall_origin: record::FIRST_WALL_TIME,
@@ -156,6 +160,7 @@ impl World<'_> {
                 let position = if !quorum && self.mishap() { 0 } else { self.ensemble.log.len() };
                 self.send_to_view(broker, ViewEvent::Sync { id, position, shared });
             }
+            Op::Entries { id, request } => self.submit_for_entries(broker, id, request),
             Op::Read { id, paths } => self.send_to_view(broker, ViewEvent::Read { id, paths }),
         }
     }
@@ -163,6 +168,7 @@ impl World<'_> {
     pub fn store_event(&mut self, event: StoreEvent) {
         match event {
             StoreEvent::Commit { broker, generation, write } => self.try_write(broker, generation, write),
+            StoreEvent::CommitEntries(sent) => self.commit_entries(sent),
             StoreEvent::Tick { generation } => self.tick(generation),
             StoreEvent::Expire { generation } => self.expire_if_due(generation),
             StoreEvent::Unhide(group) => {

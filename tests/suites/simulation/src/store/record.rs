@@ -8,7 +8,7 @@ use tenure_core::{
     tree::Tree,
 };
 
-use super::{Change, StoreEvent, ViewEvent};
+use super::{Change, Entries, StoreEvent, ViewEvent};
 use crate::{
     agenda::{MICRO, MILLI, SECOND},
     brokers::Life,
@@ -38,6 +38,7 @@ pub enum Forgetting {
 pub struct Backup {
     tree: Tree,
     log: Vec<Change>,
+    entries: Entries,
     cluster: Cluster,
 }
 
@@ -84,14 +85,18 @@ impl World<'_> {
 
     pub fn forget(&mut self, how: Forgetting, cut_off: usize) {
         use Forgetting::*;
-        let super::Ensemble { tree, log, cluster, losses, .. } = &self.ensemble;
+        let super::Ensemble { tree, log, entries, cluster, losses, .. } = &self.ensemble;
         // A second loss could take away the only witness of the first.
         if *losses > 0 {
             return;
         }
         if self.ensemble.backup.is_none() {
-            return self.ensemble.backup =
-                Some(Backup { tree: tree.clone(), log: log.clone(), cluster: cluster.clone() });
+            return self.ensemble.backup = Some(Backup {
+                tree: tree.clone(),
+                log: log.clone(),
+                entries: entries.clone(),
+                cluster: cluster.clone(),
+            });
         }
         if matches!(how, ClientsRemember | BrokersRemember) {
             self.ensemble.wall_origin -= STEP_BACK;
@@ -126,9 +131,11 @@ impl World<'_> {
         // The clients' leases are longer than the wait of a new store, so they must speak up.
         let new =
             Cluster::new(format!("new{}", self.ensemble.losses), self.wall_time(), Duration::from_nanos(LEASE / 2));
-        let empty = Backup { tree: Tree::default(), log: Vec::new(), cluster: new };
-        let Backup { tree, log, cluster } = self.ensemble.backup.take().filter(|_| is_restore).unwrap_or(empty);
+        let empty = Backup { tree: Tree::default(), log: Vec::new(), entries: Entries::default(), cluster: new };
+        let Backup { tree, log, entries, cluster } =
+            self.ensemble.backup.take().filter(|_| is_restore).unwrap_or(empty);
         (self.ensemble.tree, self.ensemble.log, self.ensemble.cluster) = (tree, log, cluster);
+        self.ensemble.entries = entries;
         for owner in self.ensemble.tree.owners() {
             self.agenda.add(self.now + STORE_SESSION, Event::Store(StoreEvent::Leave { owner }));
         }

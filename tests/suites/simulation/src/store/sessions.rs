@@ -57,6 +57,7 @@ impl World<'_> {
         if self.plan.scenario == Scenario::Embedded {
             self.ensemble.tree = Tree::after(self.ensemble.tree.zxid());
             self.ensemble.log.clear();
+            self.ensemble.entries.outlast_nodes();
             self.ensemble.generations.iter_mut().for_each(|generation| generation.has_expired = true);
         }
     }

@@ -2,6 +2,7 @@
 
 use tenure_core::{
     cluster::Amendment,
+    entries,
     names::GroupName,
     store::{Dir, Event as Report, OpId, Path, Reading, Shelf},
 };
@@ -32,6 +33,17 @@ pub enum ViewEvent {
         id: OpId,
         paths: Vec<Path>,
     },
+    /// With a quorum, the answer shows at `least` so many revisions.
+    LookUpEntries {
+        id: OpId,
+        request: entries::Request,
+        least: Option<usize>,
+    },
+    EntriesCommitted {
+        id: OpId,
+        outcome: entries::Outcome,
+        least: usize,
+    },
     /// A new watch is set.
     Watch,
     /// The next of these directories is listed, as it is by then.
@@ -41,9 +53,11 @@ pub enum ViewEvent {
 #[derive(Default)]
 pub struct View {
     /// Events of an earlier one are dropped.
-    epoch: u32,
+    pub(super) epoch: u32,
     is_live: bool,
-    position: usize,
+    pub(super) position: usize,
+    /// How many revisions of entries it has seen.
+    pub(super) revisions: usize,
 }
 
 impl World<'_> {
@@ -103,6 +117,11 @@ impl World<'_> {
                 let readings = paths.into_iter().map(|path| read(path).unwrap_or(Reading::Gone)).collect();
                 self.report(broker, Report::Read { id, readings });
             }
+            ViewEvent::LookUpEntries { id, request, least } => self.look_up_entries(broker, id, request, least),
+            ViewEvent::EntriesCommitted { id, outcome, least } => {
+                self.catch_up_with_entries(broker, least);
+                self.report(broker, Report::Entries { id, outcome });
+            }
             ViewEvent::Watch => {
                 // The new server may lag, and then replays changes that the listings already show.
                 self.brokers[broker].link.view.position = present.saturating_sub(self.dice.below(4));
@@ -120,6 +139,7 @@ impl World<'_> {
     }
 
     fn go_live(&mut self, broker: usize) {
+        self.report_all_names(broker);
         self.report_changes(broker, self.ensemble.log.len());
         for group in self.brokers[broker].link.followed.clone() {
             self.report_listing(broker, Shelf::Queue.of(&group));
@@ -132,7 +152,7 @@ impl World<'_> {
     }
 
     /// Moves to the stalest state that a reply may show: whole commits, and no less than `least` or what was reported.
-    fn catch_up(&mut self, broker: usize, least: usize) -> usize {
+    pub(super) fn catch_up(&mut self, broker: usize, least: usize) -> usize {
         let mut position = least.max(self.brokers[broker].link.view.position);
         while position > 0 && !self.ensemble.log[position - 1].ends_commit {
             position += 1;
@@ -142,6 +162,7 @@ impl World<'_> {
     }
 
     fn report_changes(&mut self, broker: usize, until: usize) {
+        self.report_names(broker);
         while self.brokers[broker].link.view.position < until {
             let link = &mut self.brokers[broker].link;
             let Change { path, reading, .. } = &self.ensemble.log[link.view.position];
@@ -152,6 +173,7 @@ impl World<'_> {
                 (false, Reading::Gone) => self.report(broker, Report::Deleted(path.clone())),
                 (false, _) => self.report(broker, Report::Created(path.clone())),
             }
+            self.report_names(broker);
         }
     }
 
