@@ -8,7 +8,7 @@ use crate::{
     candidacies::{self, Candidacies, Departure, Life},
     continuity::Continuity,
     effects::{Effects, Key, Timer},
-    election::{self, Decision, Decisions, Election, Scene},
+    election::{self, Decision, Decisions, Election, Parking, Scene},
     fencing::Fencing,
     leases::{Leases, Pace},
     mirror::{Mirror, waiting_for_store},
@@ -24,6 +24,8 @@ pub struct Settings {
     /// How long a leader may take to stop, if it is evicted or a transfer is forced.
     pub stop_grace: Duration,
     pub max_candidacies: usize,
+    /// Waiters park when more than this many nodes are ahead of the next leader. The simulation lowers it.
+    pub most_in_the_way: usize,
     /// Differs between brokers and between starts.
     pub nonce: u64,
 }
@@ -66,12 +68,13 @@ pub struct Broker {
     leases: Leases,
     candidacies: Candidacies,
     election: Election,
+    parking: Parking,
     queries: Queries,
 }
 
 /// Inputs.
 impl Broker {
-    pub fn new(Settings { shares, stop_grace, max_candidacies, nonce }: Settings) -> Self {
+    pub fn new(Settings { shares, stop_grace, max_candidacies, most_in_the_way, nonce }: Settings) -> Self {
         Self {
             effects: Effects::default(),
             mirror: Mirror::new(shares),
@@ -80,6 +83,7 @@ impl Broker {
             leases: Leases::default(),
             candidacies: Candidacies::new(max_candidacies, stop_grace),
             election: Election::default(),
+            parking: Parking::new(most_in_the_way),
             queries: Queries::new(nonce),
         }
     }
@@ -310,6 +314,8 @@ impl Broker {
     fn elect(&mut self, group: &GroupName) {
         let orders = election::obey(Scene { mirror: &self.mirror, candidacies: &self.candidacies }.line(group));
         self.carry_out(group, orders);
+        let moves = self.parking.decide(Scene { mirror: &self.mirror, candidacies: &self.candidacies }.line(group));
+        self.carry_out(group, moves);
         let line = Scene { mirror: &self.mirror, candidacies: &self.candidacies }.line(group);
         let decisions = self.election.decide(line, &self.leases, &mut self.effects);
         self.carry_out(group, decisions);
@@ -321,6 +327,7 @@ impl Broker {
             match decision {
                 Decision::Grant { key, token } => self.on_life(key, |life| life.grant(token)),
                 Decision::StepAside(key) => self.on_life(key, |life| life.step_aside()),
+                Decision::Park(key) => self.on_life(key, |life| life.park()),
                 Decision::AskToStop(key, reason, urgency) => {
                     self.on_life(key, |life| life.ask_to_stop(reason, urgency))
                 }

@@ -19,7 +19,7 @@ use crate::{
     Time,
     cluster::{Amendment, Cluster, WallTime},
     entries,
-    names::{GroupName, Sequence},
+    names::{GroupName, Node, Sequence},
     owner,
 };
 
@@ -98,7 +98,14 @@ impl Write {
     /// Whether the write is an adoption. Those are urgent, since the client's deadline is not extended until they are
     /// done.
     pub fn is_urgent(&self) -> bool {
-        self.steps.iter().any(|step| matches!(step, Step::Create { path, .. } if path.dir.shelf == Shelf::Queue))
+        let is_node = |step: &Step| matches!(step, Step::Create { path, .. } if path.dir.shelf == Shelf::Queue);
+        self.steps.iter().any(is_node) && !self.is_parking()
+    }
+
+    /// Whether the write parks a waiter. Like an adoption, that replaces one node with another.
+    pub fn is_parking(&self) -> bool {
+        let is_parked = |path: &Path| Node::parse_own(&path.name).is_some_and(|node| node.is_parked());
+        matches!(&self.steps[..], [Step::Create { path, .. }, Step::Delete(old)] if is_parked(path) && !is_parked(old))
     }
 }
 

@@ -38,6 +38,17 @@ fn node_names_keep_their_format() {
 }
 
 #[test]
+fn g1_a_parked_node_has_an_overflowed_number_and_no_token() {
+    let claim = Claim { joined_at: Some(Sequence(4)), origin: Origin::Parked, ..plain_claim() };
+    let node = Node { sequence: Sequence(7).parked(), who: Who::Tenure(claim) };
+    let name = format!("tn1.{HANDLE}.1.j4.k.latch--2147483641");
+    assert_eq!(node.name(Style::Latch), name);
+    assert!(node.sequence.has_overflowed());
+    assert_eq!(Node::parse_own(&name), Some(node));
+    assert_eq!(Node::parse_own(&format!("tn1.{HANDLE}.1.j4.k.latch-0000000007")).unwrap().claim(), None);
+}
+
+#[test]
 fn notes_groups_and_handles_keep_their_format() {
     let handle = HANDLE.parse().unwrap();
     for (ask, word) in ASKS.into_iter().zip(["lead", "yield", "force-lead", "force-yield", "evict"]) {
@@ -45,6 +56,7 @@ fn notes_groups_and_handles_keep_their_format() {
     }
     let own = |topic| Note::Own { handle, attempt: 2, topic }.to_string();
     assert_eq!(own(Topic::Value(3)), format!("tn1.value.{HANDLE}.2.3"));
+    assert_eq!(own(Topic::Drained), format!("tn1.drained.{HANDLE}.2"));
     assert_eq!(own(Topic::Stopping(Reason::Preempted)), format!("tn1.stopping.{HANDLE}.2.preempted"));
     let group = GroupName::new("eu/a.b_c-é").unwrap();
     assert_eq!(group.escaped(), "eu%2Fa%2Eb_c-%C3%A9");

@@ -62,7 +62,9 @@ impl Leadership for Service {
         let peer = Call::of(&request)?.peer;
         let Answer::Queue(queue) = self.ask(request).await? else { return Err(mismatch()) };
         let queue: Vec<_> = queue.into_iter().map(wire::participant).collect();
-        meter::answer(proto::GetLeaderResponse { leader: queue.first().cloned(), queue }, &peer)
+        // A first participant of Tenure's without a token is parked, and has yet to come back into line.
+        let leader = queue.first().filter(|first| first.foreign || first.token != 0).cloned();
+        meter::answer(proto::GetLeaderResponse { leader, queue }, &peer)
     }
 
     async fn list_groups(&self, request: Request<proto::ListGroupsRequest>) -> Reply<proto::ListGroupsResponse> {

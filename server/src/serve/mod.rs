@@ -75,6 +75,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         shares: Shares(options.share),
         stop_grace: options.stop_grace,
         max_candidacies: options.limits.max_candidacies,
+        most_in_the_way: tenure_core::limits::MOST_IN_THE_WAY,
         nonce: rand::random(),
     };
     let telemetry = Arc::new(Telemetry::new(if is_embedded { "embedded" } else { "zookeeper" }));

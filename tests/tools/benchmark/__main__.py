@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmark import alone, compare, report
+from benchmark import alone, compare, growth, report
 from benchmark.parts import Size
 from lab import Lab
 
@@ -15,6 +15,8 @@ CASES: list[Callable[[Lab, Size], Iterator[report.Comparison | tuple[str, str]]]
     compare.scale,
     alone.capacity,
     alone.queue,
+    growth.priorities,
+    growth.transfer,
     alone.lookups,
     alone.clients,
     alone.observers,

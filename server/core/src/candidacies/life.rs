@@ -119,6 +119,12 @@ impl Life<'_, '_> {
         self.take_step(next);
     }
 
+    pub fn park(&mut self) {
+        let Candidacy { entry, placement, .. } = &mut *self.candidacy;
+        let next = placement.park(entry, self.cx.mirror.group(&entry.group));
+        self.take_step(next);
+    }
+
     /// Asks a leader to stop. Asking again can only set a limit, or turn the request into an eviction.
     pub fn ask_to_stop(&mut self, reason: Reason, urgency: Urgency) {
         let (now, grace, earlier) = (self.cx.effects.now(), self.ledger.stop_grace, self.candidacy.phase.stop());

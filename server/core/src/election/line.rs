@@ -50,14 +50,20 @@ impl<'a> Line<'a> {
         self.candidacies.head(self.group.queue())
     }
 
-    /// The nodes whose clients are not known to have stopped, in the order of their places.
+    /// The nodes in line whose clients are not known to have stopped, in the order of their places.
     pub fn by_place(self) -> impl Iterator<Item = &'a Node> {
         self.group.queue().in_line().filter(move |node| !self.candidacies.has_stopped(node))
     }
 
-    /// The nodes whose clients are not known to have stopped, in the order in which they are due to lead.
+    /// The nodes whose clients are not known to have stopped, parked ones included, in the order of their ranks.
     pub fn by_rank(self) -> impl Iterator<Item = &'a Node> {
         self.group.queue().by_rank().filter(move |node| !self.candidacies.has_stopped(node))
+    }
+
+    /// The same nodes in the order in which they are due to lead, which puts those of drained hosts last.
+    pub fn by_turn(self) -> impl Iterator<Item = &'a Node> {
+        let is_drained = move |node: &&Node| self.group.is_drained(node);
+        self.by_rank().filter(move |node| !is_drained(node)).chain(self.by_rank().filter(is_drained))
     }
 
     /// Whether anyone stands behind the head.
@@ -69,13 +75,20 @@ impl<'a> Line<'a> {
         self.group.requests().find_map(|request| {
             let Ask::Lead(urgency) = request.ask else { return None };
             let node = self.group.queue().latest_of(request.handle)?;
-            let can_lead = !self.candidacies.has_stopped(node) && !node.sequence.has_overflowed();
+            let can_lead = !self.candidacies.has_stopped(node) && node.is_in_the_running();
             can_lead.then_some(Favourite { node, request, urgency })
         })
     }
 
     /// Who should get the lead when it is free.
     pub fn due(self) -> Option<&'a Node> {
-        self.favourite().map(|favourite| favourite.node).or_else(|| self.by_rank().next())
+        self.favourite().map(|favourite| favourite.node).or_else(|| self.by_turn().next())
+    }
+
+    /// Who should get the lead when the head has gone.
+    pub fn next(self) -> Option<&'a Node> {
+        // When the mirror shows half of a move, it has the head's candidacy twice.
+        let is_head = |node: &Node| self.head().is_some_and(|head| head.is_twin_of(node));
+        self.favourite().map(|favourite| favourite.node).into_iter().chain(self.by_turn()).find(|node| !is_head(node))
     }
 }

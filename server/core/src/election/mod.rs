@@ -4,14 +4,18 @@
 //! leader to stop, and by making heads step aside before they are granted.
 
 mod line;
+mod parking;
 mod spread;
 
 use std::collections::HashSet;
 
 use smallvec::{SmallVec, smallvec};
 
-pub use self::line::{Line, Scene};
 use self::spread::{Spreads, Verdict};
+pub use self::{
+    line::{Line, Scene},
+    parking::Parking,
+};
 use crate::{
     Invariant,
     api::{News, Reason, SessionId},
@@ -27,7 +31,9 @@ pub enum Decision {
         key: Key,
         token: u64,
     },
+    /// The waiter goes to the back of the line. That is also how a parked one comes back.
     StepAside(Key),
+    Park(Key),
     AskToStop(Key, Reason, Urgency),
     Dismiss(Key, News),
     /// The request has been fulfilled, so its note can go.

@@ -6,7 +6,7 @@ use super::queue::Queue;
 use crate::{
     Code, Refusal, Time,
     api::Reason,
-    names::{GroupName, Handle, Node, Note, Request, Sequence, Style, Topic},
+    names::{Claim, GroupName, Handle, Node, Note, Request, Sequence, Style, Topic},
     store::{Path, Shelf},
 };
 
@@ -96,6 +96,12 @@ impl Group {
     /// The note that holds the node's published value.
     pub fn value_of(&self, node: &Node) -> Option<Note> {
         self.notes_of(node.claim()?.handle, 0..=u32::MAX).rfind(|note| matches!(note.topic(), Some(Topic::Value(_))))
+    }
+
+    /// Whether the node's own broker has noted that its host is drained. A foreign node never is.
+    pub fn is_drained(&self, node: &Node) -> bool {
+        let note = |claim: &Claim| Note::Own { handle: claim.handle, attempt: claim.attempt, topic: Topic::Drained };
+        node.claim().is_some_and(|claim| self.has_note(note(claim)))
     }
 
     /// Why this candidacy has been asked to stop, if a note says so.

@@ -80,16 +80,22 @@ impl Queue {
         self.nodes.iter()
     }
 
-    /// The nodes that can lead, in the order of their places.
+    /// The nodes that can become the head, in the order of their places. Parked nodes are not among them.
     pub fn in_line(&self) -> impl Iterator<Item = &Node> {
         self.nodes.iter().take_while(|node| !node.sequence.has_overflowed())
     }
 
-    /// The nodes that can lead, in the order in which they are due to lead.
+    /// The nodes that are in line or parked, in the order of their ranks.
     pub fn by_rank(&self) -> impl Iterator<Item = &Node> {
-        let ranked = self.ranks.iter().filter(|(_, sequence)| !sequence.has_overflowed());
+        let node =
+            |(rank, at): &(Rank, Sequence)| self.at(*at).find(|node| node.rank() == *rank && node.is_in_the_running());
+        // A parked node's rank is never its place, so the index is in use if there is one.
         let plain = self.ranks.is_empty().then(|| self.in_line());
-        ranked.filter_map(|(_, sequence)| self.at(*sequence).next()).chain(plain.into_iter().flatten())
+        self.ranks.iter().filter_map(node).chain(plain.into_iter().flatten())
+    }
+
+    pub fn has_parked(&self) -> bool {
+        self.nodes.iter().rev().take_while(|node| node.sequence.has_overflowed()).any(Node::is_parked)
     }
 
     pub fn at(&self, sequence: Sequence) -> impl Iterator<Item = &Node> {

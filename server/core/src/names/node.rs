@@ -48,6 +48,12 @@ impl Sequence {
         self.0 >= i32::MAX.cast_unsigned()
     }
 
+    /// The number that the node at this place has while it is parked. It counts as overflowed, so no broker of any
+    /// version elects it.
+    pub fn parked(self) -> Self {
+        Self(self.0 | 1 << 31)
+    }
+
     pub fn parse(digits: &str) -> Option<Self> {
         let sequence = Self(digits.parse::<i32>().ok()?.cast_unsigned());
         (sequence.to_string() == digits).then_some(sequence)
@@ -67,6 +73,8 @@ pub enum Origin {
     Created { offset: u64 },
     /// The token is taken over from the node that this one replaced in an adoption.
     Adopted { token: u64 },
+    /// The node is parked, and has no token. Its candidacy gets one when it comes back into line.
+    Parked,
 }
 
 /// All that a broker needs to know of a rival. It is in the node's name, so a watch event carries it.
@@ -107,6 +115,7 @@ impl Claim {
                 ("j", place) => claim.joined_at = Some(Sequence(place.parse().ok()?)),
                 ("o", offset) => claim.origin = Origin::Created { offset: offset.parse().ok()? },
                 ("t", token) => claim.origin = Origin::Adopted { token: token.parse().ok()? },
+                ("k", "") => claim.origin = Origin::Parked,
                 _ => return None,
             }
         }
@@ -135,6 +144,7 @@ impl fmt::Display for Claim {
             Origin::Created { offset: 0 } => Ok(()),
             Origin::Created { offset } => write!(f, ".o{offset}"),
             Origin::Adopted { token } => write!(f, ".t{token}"),
+            Origin::Parked => f.write_str(".k"),
         }
     }
 }
@@ -160,11 +170,10 @@ impl Node {
     /// Returns `None` for a name that has no place in a queue of this style.
     pub fn parse(name: &str, style: Style) -> Option<Self> {
         let (front, digits) = name.rsplit_once(style.marker())?;
-        let claim = front.strip_suffix('.').and_then(Claim::parse);
-        Some(Self {
-            sequence: Sequence::parse(digits)?,
-            who: claim.map_or_else(|| Who::Foreign(name.into()), Who::Tenure),
-        })
+        let sequence = Sequence::parse(digits)?;
+        let is_possible = |claim: &Claim| claim.origin != Origin::Parked || sequence == sequence.parked();
+        let claim = front.strip_suffix('.').and_then(Claim::parse).filter(is_possible);
+        Some(Self { sequence, who: claim.map_or_else(|| Who::Foreign(name.into()), Who::Tenure) })
     }
 
     /// Parses a child of a group that is not shared. Any name there that ends in a sequence number is a rival, since a
@@ -200,6 +209,21 @@ impl Node {
 
     pub fn is_of(&self, handle: Handle) -> bool {
         self.claim().is_some_and(|claim| claim.handle == handle)
+    }
+
+    /// Whether both nodes stand for one candidacy.
+    pub fn is_twin_of(&self, other: &Self) -> bool {
+        self == other || other.handle().is_some_and(|handle| self.is_of(handle))
+    }
+
+    /// Whether the node has left the line for now, and keeps its rank.
+    pub fn is_parked(&self) -> bool {
+        self.claim().is_some_and(|claim| claim.origin == Origin::Parked)
+    }
+
+    /// Whether the node is in line or parked. Any other was made after the counter had overflowed, and never leads.
+    pub fn is_in_the_running(&self) -> bool {
+        !self.sequence.has_overflowed() || self.is_parked()
     }
 
     pub fn priority(&self) -> i32 {

@@ -58,6 +58,8 @@ pub enum Note {
 pub enum Topic {
     /// The note's data is this version of the published value.
     Value(u32),
+    /// The candidacy's host is drained, so it leads only if nobody else can.
+    Drained,
     /// The leader has been asked to stop, and is being waited for.
     Stopping(Reason),
 }
@@ -73,6 +75,7 @@ impl Note {
             Some(Self::Own { handle: handle.parse().ok()?, attempt: attempt.parse().ok()?, topic })
         };
         let note = match name.split('.').collect::<Vec<_>>()[..] {
+            [VERSION, "drained", handle, attempt] => own(handle, attempt, Topic::Drained)?,
             [VERSION, ask, handle, nonce] => {
                 let (ask, _) = ASKS.into_iter().find(|(_, word)| *word == ask)?;
                 Self::Request(Request { ask, handle: handle.parse().ok()?, nonce: nonce.parse().ok()? })
@@ -104,6 +107,7 @@ impl fmt::Display for Note {
             Self::Own { handle, attempt, topic: Topic::Value(version) } => {
                 write!(f, "{VERSION}.value.{handle}.{attempt}.{version}")
             }
+            Self::Own { handle, attempt, topic: Topic::Drained } => write!(f, "{VERSION}.drained.{handle}.{attempt}"),
             Self::Own { handle, attempt, topic: Topic::Stopping(reason) } => {
                 write!(f, "{VERSION}.stopping.{handle}.{attempt}.{}", reason.name())
             }

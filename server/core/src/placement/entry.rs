@@ -3,7 +3,7 @@
 use crate::{
     api::{Join, Reason, Spread},
     mirror::{Group, note_path},
-    names::{Claim, GroupName, Handle, Node, Note, Origin, Sequence, Topic},
+    names::{Claim, GroupName, Handle, Node, Note, Origin, Sequence, Topic, Who},
     store::{Shelf, Step},
 };
 
@@ -82,6 +82,13 @@ impl Entry {
         let claim = Claim { handle, attempt, priority, preempt, spread, joined_at, origin };
         let path = Shelf::Queue.of(&self.group).child(claim.prefix(group.style()));
         Step::Append { path, data: self.id.to_string(), token_offset }
+    }
+
+    /// The steps that put a node with this sequence number and claim in the place of `old`. The new node comes first, so
+    /// that no mirror is ever without the candidacy.
+    pub(super) fn replace_node(&self, group: &Group, old: &Node, sequence: Sequence, claim: Claim) -> [Step; 2] {
+        let path = group.node_path(&self.group, &Node { sequence, who: Who::Tenure(claim) });
+        [Step::Create { path, data: self.id.to_string() }, self.delete_node(group, old)]
     }
 
     /// The steps that create each of the `notes` that the mirror lacks.

@@ -14,7 +14,7 @@ use self::footing::{Footing, Place};
 use crate::{
     Code, Refusal,
     mirror::{Condition, Group, unreadable},
-    names::{Claim, Node, Origin, Sequence, Who},
+    names::{Claim, Node, Origin, Sequence},
     store::{Outcome, Path, Reading, Shelf, Step},
 };
 
@@ -77,7 +77,8 @@ enum Purpose {
     Append {
         token_offset: u64,
     },
-    Adopt(Place),
+    /// Puts a node at this place instead of another, in an adoption or to park.
+    Replace(Place),
     Publish,
     /// Writes notes again that should be in the store already.
     Repair,
@@ -191,11 +192,10 @@ impl Placement {
             Ok(token) => token,
             Err(read) => return read,
         };
-        let who = Who::Tenure(Claim { attempt: entry.attempt, origin: Origin::Adopted { token }, ..*claim });
-        let path = group.node_path(&entry.group, &Node { sequence: old.sequence, who });
-        let nodes = [Step::Create { path, data: entry.id.to_string() }, entry.delete_node(group, old)];
+        let origin = if old.is_parked() { Origin::Parked } else { Origin::Adopted { token } };
+        let nodes = entry.replace_node(group, old, old.sequence, Claim { attempt: entry.attempt, origin, ..*claim });
         let old_notes = group.notes_of(entry.handle, 0..=claim.attempt).map(|note| entry.delete_note(note));
-        let purpose = Purpose::Adopt(Place { sequence: old.sequence, token: Some(token) });
+        let purpose = Purpose::Replace(Place { sequence: old.sequence, token: Some(token) });
         self.write_first_node(purpose, entry, group, nodes.into_iter().chain(old_notes))
     }
 
@@ -215,7 +215,7 @@ impl Placement {
         let sequence = node.sequence;
         self.footing = Footing::Placed(Place { sequence, token: self.token_at(sequence) });
         let Some(claim) = node.claim().filter(|_| want != Want::NoChange) else { return Next::Nothing };
-        if sequence.has_overflowed() && !entry.group.is_shared() {
+        if !node.is_in_the_running() && !entry.group.is_shared() {
             // Only a join that has never had a place may try again. After the counter restarts, any other candidacy
             // could get a place that it has had before, and with that place its old name and its old token.
             let Want::NewNode(_) = want else { return Next::Overflowed(None) };
@@ -231,10 +231,11 @@ impl Placement {
         }
     }
 
-    /// A node's token, or else the read that will give it.
+    /// A node's token, or else the read that will give it. A parked node has the token 0, which no term has.
     fn token_of(&mut self, entry: &Entry, group: &Group, node: &Node, claim: &Claim) -> Result<u64, Next> {
         match claim.origin {
             Origin::Adopted { token } => Ok(token),
+            Origin::Parked => Ok(0),
             Origin::Created { offset } => self.token_at(node.sequence).ok_or_else(|| {
                 self.errand = Errand::Reading { sequence: node.sequence, offset };
                 Next::Read(group.node_path(&entry.group, node))
@@ -257,6 +258,16 @@ impl Placement {
         let Some(token_offset) = offset else { return self.pause(Next::AwaitOffset) };
         let append = entry.append(group, token_offset, entry.spread.is_none().then_some(old.rank().1));
         self.write(Purpose::Append { token_offset }, vec![append, entry.delete_node(group, old)])
+    }
+
+    /// Takes an idle waiter out of the line, with its rank. It comes back by stepping aside. This write appends nothing,
+    /// so a store can commit many of them together.
+    pub fn park(&mut self, entry: &Entry, group: &Group) -> Next {
+        let old = self.footing.node(entry, group).filter(|old| self.is_idle() && !old.sequence.has_overflowed());
+        let Some((old, claim)) = old.and_then(|old| Some((old, old.claim()?))) else { return Next::Nothing };
+        let (sequence, joined_at) = (old.sequence.parked(), Some(old.rank().1));
+        let steps = entry.replace_node(group, old, sequence, Claim { joined_at, origin: Origin::Parked, ..*claim });
+        self.write(Purpose::Replace(Place { sequence, token: None }), steps.into())
     }
 
     /// Creates and deletes notes until the candidacy has just the `wanted` ones. It does nothing unless the candidacy
@@ -288,7 +299,7 @@ impl Placement {
                 Footing::Placed(Place { sequence: node.sequence, token: node.czxid.map(|czxid| czxid + token_offset) })
             }
             (Purpose::Append { .. }, None) => return self.doubt(purpose, None),
-            (Purpose::Adopt(place), _) => Footing::Placed(place),
+            (Purpose::Replace(place), _) => Footing::Placed(place),
             (Purpose::Publish | Purpose::Repair, _) => self.footing,
             (Purpose::Vacate, _) => Footing::Unplaced,
             // The candidacy is remembered until the mirror shows the delete. Otherwise its node in the mirror would

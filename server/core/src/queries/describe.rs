@@ -63,7 +63,7 @@ impl Description {
                     participant.token = token;
                     None
                 }
-                None => None,
+                Some(Origin::Parked) | None => None,
             };
             self.read(line.group.node_path(line.name, node), Missing::Node(offset));
             value_note.into_iter().for_each(|note| self.read(note_path(line.name, note), Missing::Value));

@@ -27,10 +27,11 @@ impl Step {
         Self::Describe(Description::of(line, line.head(), Audience::Query))
     }
 
-    /// Describes the head, and then the others in the order in which they are due to lead.
+    /// Describes the head, and then the others in the order in which they are due to lead. While all nodes are parked,
+    /// there is no head, and the first participant has no token.
     pub fn describe_queue(line: Line) -> Self {
         let head = line.head();
-        let others = line.by_rank().filter(|node| head.is_some_and(|head| node.sequence != head.sequence));
+        let others = line.by_turn().filter(|node| head.is_none_or(|head| node.sequence != head.sequence));
         let mut nodes: Vec<_> = head.into_iter().chain(others).collect();
         // When the mirror shows half of an adoption or of a step aside, it has one candidacy twice.
         nodes.dedup_by(|next, node| node.handle().is_some_and(|handle| next.is_of(handle)));

@@ -4,6 +4,7 @@ mod adoption;
 mod forgetting;
 mod leases;
 mod observing;
+mod parking;
 mod queueing;
 mod script;
 mod stage;

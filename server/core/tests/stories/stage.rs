@@ -10,6 +10,7 @@ use tenure_core::{
     Broker, Settings, Time,
     api::{Input, Notice, Open, SessionId},
     cluster::Cluster,
+    limits::MOST_IN_THE_WAY,
     names::Shares,
     store::{Event, Op, Outcome, Shelf, Sighting, Step, Write},
     tree::Tree,
@@ -49,7 +50,13 @@ impl Stage {
     pub fn new(brokers: usize) -> Self {
         let actor = |nonce| {
             let shares = Shares(vec!["/shared".parse().unwrap()]);
-            let core = Broker::new(Settings { shares, stop_grace: GRACE, max_candidacies: 100, nonce });
+            let core = Broker::new(Settings {
+                shares,
+                stop_grace: GRACE,
+                max_candidacies: 100,
+                most_in_the_way: MOST_IN_THE_WAY,
+                nonce,
+            });
             let (writes, view) = Default::default();
             Actor { core, writes, holds_writes: false, holds_view: false, loses_reply: false, view }
         };

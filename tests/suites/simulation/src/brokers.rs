@@ -103,6 +103,7 @@ impl World<'_> {
             shares: Shares(vec![SHARE.parse().expect("the share is valid")]),
             stop_grace: Duration::from_nanos(STOP_GRACE),
             max_candidacies: 100_000,
+            most_in_the_way: self.plan.most_in_the_way,
             nonce: self.dice.between(0, u64::MAX),
         };
         let same_machine = self.addresses.get(address).map(|&earlier| self.brokers[earlier].clock);

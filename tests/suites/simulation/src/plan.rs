@@ -1,6 +1,6 @@
 //! What a seed's run is made of. Each leaves out some features and faults, so that the rest meet more often.
 
-use tenure_core::names::GroupName;
+use tenure_core::{limits::MOST_IN_THE_WAY, names::GroupName};
 
 use crate::{
     agenda::{Nanos, SECOND},
@@ -66,6 +66,8 @@ pub struct Plan {
     pub tells_czxid: bool,
     /// A batch so small that the few entries of a run fill it, in place of the broker's own.
     pub batch: Option<u32>,
+    /// So low, in most runs, that even their short queues park.
+    pub most_in_the_way: usize,
     /// No move is made after this.
     pub busy_until: Nanos,
 }
@@ -103,6 +105,7 @@ impl Plan {
             fault_odds: dice.pick(&[2, 3, 6]),
             mishap_odds: dice.pick(&[4, 10, 40]),
             batch: dice.pick(&[None, None, Some(1), Some(3)]),
+            most_in_the_way: dice.pick(&[0, 0, 1, MOST_IN_THE_WAY]),
             tells_czxid: !dice.one_in(3),
             busy_until: dice.between(LEASE, 3 * LEASE),
         }

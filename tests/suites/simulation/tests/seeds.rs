@@ -25,6 +25,7 @@ fn thousands_of_runs_keep_every_guarantee() {
         "terms refused",
         "transfers done",
         "views lost",
+        "waiters parked",
     ];
     for what in endings.map(|ending| format!("terms {ending}")).iter().map(String::as_str).chain(others) {
         assert!(tally.get(what) >= Some(&10), "too few {what} in {tally:#?}");

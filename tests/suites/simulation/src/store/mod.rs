@@ -143,6 +143,9 @@ impl World<'_> {
             Op::Write(write) => {
                 link.unanswered.insert(write.id);
                 let generation = link.generation;
+                if write.is_parking() {
+                    self.count("waiters parked");
+                }
                 self.send(Event::Store(StoreEvent::Commit { broker, generation, write }));
             }
             Op::Cover(lease) => {
