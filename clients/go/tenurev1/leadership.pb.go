@@ -95,7 +95,7 @@ const (
 	Reason_REASON_EVICTED Reason = 5
 	// A candidate of higher priority takes over.
 	Reason_REASON_PREEMPTED Reason = 6
-	// Its session leads more than its share of a spread set.
+	// Its shard or slot goes to another member of the set.
 	Reason_REASON_REBALANCED Reason = 7
 	// The broker does not accept it; see `Lost.code` and `Lost.message`.
 	Reason_REASON_REFUSED Reason = 8
@@ -459,13 +459,19 @@ type Join struct {
 	// 16 to 64 bytes that nobody can guess, new for each join. Whoever knows them can resume the candidacy. They may be
 	// left out; the candidacy then cannot be resumed, and is over for you when you change streams.
 	Secret []byte `protobuf:"bytes,4,opt,name=secret,proto3" json:"secret,omitempty"`
-	// When the lead is free, the highest priority takes it. Refused in shared groups and with `spread`.
+	// When the lead is free, the highest priority takes it. Refused in shared groups and in sets.
 	Priority int32 `protobuf:"varint,5,opt,name=priority,proto3" json:"priority,omitempty"`
 	// Asks a sitting leader of lower priority to stop.
 	Preempt bool `protobuf:"varint,6,opt,name=preempt,proto3" json:"preempt,omitempty"`
 	// Up to 1,024 bytes for observers to read, such as an address.
-	Value         string  `protobuf:"bytes,7,opt,name=value,proto3" json:"value,omitempty"`
-	Spread        *Spread `protobuf:"bytes,8,opt,name=spread,proto3" json:"spread,omitempty"`
+	Value string `protobuf:"bytes,7,opt,name=value,proto3" json:"value,omitempty"`
+	// Ignored.
+	Spread *Spread `protobuf:"bytes,8,opt,name=spread,proto3" json:"spread,omitempty"`
+	// Makes `group` a set, and this candidacy one of its members. Refused in shared groups.
+	Membership *Membership `protobuf:"bytes,9,opt,name=membership,proto3" json:"membership,omitempty"`
+	// The number of the candidacy whose `offer` this join answers. If the broker has no such offer open, or wants the
+	// candidacy no longer, it answers with `lost` and REASON_REBALANCED.
+	Member        uint64 `protobuf:"varint,10,opt,name=member,proto3" json:"member,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -556,14 +562,25 @@ func (x *Join) GetSpread() *Spread {
 	return nil
 }
 
-// Shares the lead of a set of groups evenly among the sessions that join all of them. Join each shard's group with
-// this message, and then, with it too, the group named `set` itself: that queue is the roster of members, and leading
-// it means nothing. Leave the roster first. Refused in shared groups.
+func (x *Join) GetMembership() *Membership {
+	if x != nil {
+		return x.Membership
+	}
+	return nil
+}
+
+func (x *Join) GetMember() uint64 {
+	if x != nil {
+		return x.Member
+	}
+	return 0
+}
+
+// Ignored.
 type Spread struct {
-	state protoimpl.MessageState `protogen:"open.v1"`
-	Set   string                 `protobuf:"bytes,1,opt,name=set,proto3" json:"set,omitempty"`
-	// How many groups the set has, besides the roster: 1 to 100,000. All members give the same number.
-	Shards        uint32 `protobuf:"varint,2,opt,name=shards,proto3" json:"shards,omitempty"`
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Set           string                 `protobuf:"bytes,1,opt,name=set,proto3" json:"set,omitempty"`
+	Shards        uint32                 `protobuf:"varint,2,opt,name=shards,proto3" json:"shards,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -612,6 +629,63 @@ func (x *Spread) GetShards() uint32 {
 	return 0
 }
 
+// A member's part in a set. The set's shards or slots are the ordinary groups `SET/0`, `SET/1` and so on, and the queue
+// of the group `SET` is the roster of its members. The brokers decide which member stands for which of those groups.
+type Membership struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The member is offered only the groups below this number, which is from 1 to 100,000. Members may differ in it.
+	Count uint32 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	// The member wants one of the groups, and members are served in the order of the roster. Otherwise it wants a fair
+	// share of them. A join is refused for now while the roster has members of the other kind.
+	Slots         bool `protobuf:"varint,2,opt,name=slots,proto3" json:"slots,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Membership) Reset() {
+	*x = Membership{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Membership) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Membership) ProtoMessage() {}
+
+func (x *Membership) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Membership.ProtoReflect.Descriptor instead.
+func (*Membership) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Membership) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Membership) GetSlots() bool {
+	if x != nil {
+		return x.Slots
+	}
+	return false
+}
+
 // Brings a candidacy from an earlier stream to this one, with its place and token.
 type Resume struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -624,7 +698,7 @@ type Resume struct {
 
 func (x *Resume) Reset() {
 	*x = Resume{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[5]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -636,7 +710,7 @@ func (x *Resume) String() string {
 func (*Resume) ProtoMessage() {}
 
 func (x *Resume) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[5]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -649,7 +723,7 @@ func (x *Resume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resume.ProtoReflect.Descriptor instead.
 func (*Resume) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{5}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Resume) GetJoin() *Join {
@@ -669,15 +743,18 @@ func (x *Resume) GetStanding() Standing {
 // Says "I have stopped, and will never lead with this candidacy". The successor may start at once. Answered with
 // `lost` when the place is free, unless `lost` has been sent already.
 type Leave struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Candidacy     uint64                 `protobuf:"varint,1,opt,name=candidacy,proto3" json:"candidacy,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Candidacy uint64                 `protobuf:"varint,1,opt,name=candidacy,proto3" json:"candidacy,omitempty"`
+	// The work on this shard has failed. The broker pauses before it offers the shard to the same member again, for
+	// 100 ms at first and up to 5 s.
+	Failed        bool `protobuf:"varint,2,opt,name=failed,proto3" json:"failed,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Leave) Reset() {
 	*x = Leave{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[6]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -689,7 +766,7 @@ func (x *Leave) String() string {
 func (*Leave) ProtoMessage() {}
 
 func (x *Leave) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[6]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -702,7 +779,7 @@ func (x *Leave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leave.ProtoReflect.Descriptor instead.
 func (*Leave) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{6}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Leave) GetCandidacy() uint64 {
@@ -710,6 +787,13 @@ func (x *Leave) GetCandidacy() uint64 {
 		return x.Candidacy
 	}
 	return 0
+}
+
+func (x *Leave) GetFailed() bool {
+	if x != nil {
+		return x.Failed
+	}
+	return false
 }
 
 // Replaces a candidacy's value. Its term and place stay. A value of over 1,024 bytes ends the stream.
@@ -723,7 +807,7 @@ type Publish struct {
 
 func (x *Publish) Reset() {
 	*x = Publish{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[7]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -735,7 +819,7 @@ func (x *Publish) String() string {
 func (*Publish) ProtoMessage() {}
 
 func (x *Publish) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[7]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -748,7 +832,7 @@ func (x *Publish) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Publish.ProtoReflect.Descriptor instead.
 func (*Publish) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{7}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Publish) GetCandidacy() uint64 {
@@ -776,7 +860,7 @@ type Renew struct {
 
 func (x *Renew) Reset() {
 	*x = Renew{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[8]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -788,7 +872,7 @@ func (x *Renew) String() string {
 func (*Renew) ProtoMessage() {}
 
 func (x *Renew) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[8]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -801,7 +885,7 @@ func (x *Renew) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Renew.ProtoReflect.Descriptor instead.
 func (*Renew) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{8}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *Renew) GetStamp() uint64 {
@@ -824,7 +908,7 @@ type SessionResponse struct {
 
 func (x *SessionResponse) Reset() {
 	*x = SessionResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[9]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -836,7 +920,7 @@ func (x *SessionResponse) String() string {
 func (*SessionResponse) ProtoMessage() {}
 
 func (x *SessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[9]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -849,7 +933,7 @@ func (x *SessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionResponse.ProtoReflect.Descriptor instead.
 func (*SessionResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{9}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *SessionResponse) GetOpened() *Opened {
@@ -887,7 +971,7 @@ type Opened struct {
 
 func (x *Opened) Reset() {
 	*x = Opened{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[10]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -899,7 +983,7 @@ func (x *Opened) String() string {
 func (*Opened) ProtoMessage() {}
 
 func (x *Opened) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[10]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -912,7 +996,7 @@ func (x *Opened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opened.ProtoReflect.Descriptor instead.
 func (*Opened) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{10}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Opened) GetClusterId() string {
@@ -966,7 +1050,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[11]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -978,7 +1062,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[11]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -991,7 +1075,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{11}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Limits) GetRenewEvery() *durationpb.Duration {
@@ -1049,7 +1133,7 @@ type Renewed struct {
 
 func (x *Renewed) Reset() {
 	*x = Renewed{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[12]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1061,7 +1145,7 @@ func (x *Renewed) String() string {
 func (*Renewed) ProtoMessage() {}
 
 func (x *Renewed) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[12]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1074,7 +1158,7 @@ func (x *Renewed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Renewed.ProtoReflect.Descriptor instead.
 func (*Renewed) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{12}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Renewed) GetStamp() uint64 {
@@ -1101,6 +1185,7 @@ type Event struct {
 	//	*Event_Elected
 	//	*Event_Stop
 	//	*Event_Lost
+	//	*Event_Offer
 	Kind          isEvent_Kind `protobuf_oneof:"kind"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -1108,7 +1193,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[13]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1120,7 +1205,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[13]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1133,7 +1218,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{13}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *Event) GetCandidacy() uint64 {
@@ -1186,6 +1271,15 @@ func (x *Event) GetLost() *Lost {
 	return nil
 }
 
+func (x *Event) GetOffer() *Offer {
+	if x != nil {
+		if x, ok := x.Kind.(*Event_Offer); ok {
+			return x.Offer
+		}
+	}
+	return nil
+}
+
 type isEvent_Kind interface {
 	isEvent_Kind()
 }
@@ -1206,6 +1300,10 @@ type Event_Lost struct {
 	Lost *Lost `protobuf:"bytes,5,opt,name=lost,proto3,oneof"`
 }
 
+type Event_Offer struct {
+	Offer *Offer `protobuf:"bytes,6,opt,name=offer,proto3,oneof"`
+}
+
 func (*Event_Waiting) isEvent_Kind() {}
 
 func (*Event_Elected) isEvent_Kind() {}
@@ -1213,6 +1311,8 @@ func (*Event_Elected) isEvent_Kind() {}
 func (*Event_Stop) isEvent_Kind() {}
 
 func (*Event_Lost) isEvent_Kind() {}
+
+func (*Event_Offer) isEvent_Kind() {}
 
 // The candidacy has its place in the queue, behind another.
 type Waiting struct {
@@ -1223,7 +1323,7 @@ type Waiting struct {
 
 func (x *Waiting) Reset() {
 	*x = Waiting{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[14]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1235,7 +1335,7 @@ func (x *Waiting) String() string {
 func (*Waiting) ProtoMessage() {}
 
 func (x *Waiting) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[14]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1248,7 +1348,52 @@ func (x *Waiting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Waiting.ProtoReflect.Descriptor instead.
 func (*Waiting) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{14}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{15}
+}
+
+// Asks a member to stand for the group `SET/SHARD`. An offer that is not answered may be repeated.
+type Offer struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Shard         uint32                 `protobuf:"varint,1,opt,name=shard,proto3" json:"shard,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Offer) Reset() {
+	*x = Offer{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Offer) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Offer) ProtoMessage() {}
+
+func (x *Offer) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Offer.ProtoReflect.Descriptor instead.
+func (*Offer) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{16}
+}
+
+func (x *Offer) GetShard() uint32 {
+	if x != nil {
+		return x.Shard
+	}
+	return 0
 }
 
 // The candidacy leads, until the deadline.
@@ -1262,7 +1407,7 @@ type Elected struct {
 
 func (x *Elected) Reset() {
 	*x = Elected{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[15]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1274,7 +1419,7 @@ func (x *Elected) String() string {
 func (*Elected) ProtoMessage() {}
 
 func (x *Elected) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[15]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1287,7 +1432,7 @@ func (x *Elected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Elected.ProtoReflect.Descriptor instead.
 func (*Elected) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{15}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Elected) GetToken() uint64 {
@@ -1310,7 +1455,7 @@ type Stop struct {
 
 func (x *Stop) Reset() {
 	*x = Stop{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[16]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1322,7 +1467,7 @@ func (x *Stop) String() string {
 func (*Stop) ProtoMessage() {}
 
 func (x *Stop) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[16]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1335,7 +1480,7 @@ func (x *Stop) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stop.ProtoReflect.Descriptor instead.
 func (*Stop) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{16}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Stop) GetReason() Reason {
@@ -1370,7 +1515,7 @@ type Lost struct {
 
 func (x *Lost) Reset() {
 	*x = Lost{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[17]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1382,7 +1527,7 @@ func (x *Lost) String() string {
 func (*Lost) ProtoMessage() {}
 
 func (x *Lost) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[17]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1395,7 +1540,7 @@ func (x *Lost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lost.ProtoReflect.Descriptor instead.
 func (*Lost) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{17}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Lost) GetReason() Reason {
@@ -1447,7 +1592,7 @@ type Participant struct {
 
 func (x *Participant) Reset() {
 	*x = Participant{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[18]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1459,7 +1604,7 @@ func (x *Participant) String() string {
 func (*Participant) ProtoMessage() {}
 
 func (x *Participant) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[18]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1472,7 +1617,7 @@ func (x *Participant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Participant.ProtoReflect.Descriptor instead.
 func (*Participant) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{18}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Participant) GetId() string {
@@ -1534,7 +1679,7 @@ type ObserveRequest struct {
 
 func (x *ObserveRequest) Reset() {
 	*x = ObserveRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[19]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1546,7 +1691,7 @@ func (x *ObserveRequest) String() string {
 func (*ObserveRequest) ProtoMessage() {}
 
 func (x *ObserveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[19]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1559,7 +1704,7 @@ func (x *ObserveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObserveRequest.ProtoReflect.Descriptor instead.
 func (*ObserveRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{19}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ObserveRequest) GetGroup() string {
@@ -1581,7 +1726,7 @@ type ObserveResponse struct {
 
 func (x *ObserveResponse) Reset() {
 	*x = ObserveResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[20]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1593,7 +1738,7 @@ func (x *ObserveResponse) String() string {
 func (*ObserveResponse) ProtoMessage() {}
 
 func (x *ObserveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[20]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1606,7 +1751,7 @@ func (x *ObserveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObserveResponse.ProtoReflect.Descriptor instead.
 func (*ObserveResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{20}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ObserveResponse) GetState() State {
@@ -1635,7 +1780,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[21]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1647,7 +1792,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[21]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1660,7 +1805,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{21}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *WatchRequest) GetSubscribe() []*Subscribe {
@@ -1693,7 +1838,7 @@ type Subscribe struct {
 
 func (x *Subscribe) Reset() {
 	*x = Subscribe{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[22]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1705,7 +1850,7 @@ func (x *Subscribe) String() string {
 func (*Subscribe) ProtoMessage() {}
 
 func (x *Subscribe) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[22]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1718,7 +1863,7 @@ func (x *Subscribe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscribe.ProtoReflect.Descriptor instead.
 func (*Subscribe) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{22}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *Subscribe) GetSubscription() uint64 {
@@ -1754,7 +1899,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[23]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1766,7 +1911,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[23]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1779,7 +1924,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{23}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *WatchResponse) GetLimits() *Limits {
@@ -1818,7 +1963,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[24]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1830,7 +1975,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[24]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1843,7 +1988,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{24}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *Change) GetSubscription() uint64 {
@@ -1905,7 +2050,7 @@ type GetLeaderRequest struct {
 
 func (x *GetLeaderRequest) Reset() {
 	*x = GetLeaderRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[25]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1917,7 +2062,7 @@ func (x *GetLeaderRequest) String() string {
 func (*GetLeaderRequest) ProtoMessage() {}
 
 func (x *GetLeaderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[25]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1930,7 +2075,7 @@ func (x *GetLeaderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLeaderRequest.ProtoReflect.Descriptor instead.
 func (*GetLeaderRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{25}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GetLeaderRequest) GetGroup() string {
@@ -1953,7 +2098,7 @@ type GetLeaderResponse struct {
 
 func (x *GetLeaderResponse) Reset() {
 	*x = GetLeaderResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[26]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1965,7 +2110,7 @@ func (x *GetLeaderResponse) String() string {
 func (*GetLeaderResponse) ProtoMessage() {}
 
 func (x *GetLeaderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[26]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1978,7 +2123,7 @@ func (x *GetLeaderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLeaderResponse.ProtoReflect.Descriptor instead.
 func (*GetLeaderResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{26}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetLeaderResponse) GetLeader() *Participant {
@@ -2003,14 +2148,17 @@ type ListGroupsRequest struct {
 	// The default is 100; more than 1,000 counts as 1,000.
 	PageSize uint32 `protobuf:"varint,2,opt,name=page_size,json=pageSize,proto3" json:"page_size,omitempty"`
 	// The previous page's `next_page_token`.
-	PageToken     string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	PageToken string `protobuf:"bytes,3,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	// Shows a set as one entry, with its `set` field, and leaves its shards or slots out. To see those, list the prefix
+	// `SET/`.
+	FoldSets      bool `protobuf:"varint,4,opt,name=fold_sets,json=foldSets,proto3" json:"fold_sets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListGroupsRequest) Reset() {
 	*x = ListGroupsRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[27]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2022,7 +2170,7 @@ func (x *ListGroupsRequest) String() string {
 func (*ListGroupsRequest) ProtoMessage() {}
 
 func (x *ListGroupsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[27]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2035,7 +2183,7 @@ func (x *ListGroupsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGroupsRequest.ProtoReflect.Descriptor instead.
 func (*ListGroupsRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{27}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListGroupsRequest) GetPrefix() string {
@@ -2059,6 +2207,13 @@ func (x *ListGroupsRequest) GetPageToken() string {
 	return ""
 }
 
+func (x *ListGroupsRequest) GetFoldSets() bool {
+	if x != nil {
+		return x.FoldSets
+	}
+	return false
+}
+
 // A page of groups.
 type ListGroupsResponse struct {
 	state  protoimpl.MessageState `protogen:"open.v1"`
@@ -2071,7 +2226,7 @@ type ListGroupsResponse struct {
 
 func (x *ListGroupsResponse) Reset() {
 	*x = ListGroupsResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[28]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2083,7 +2238,7 @@ func (x *ListGroupsResponse) String() string {
 func (*ListGroupsResponse) ProtoMessage() {}
 
 func (x *ListGroupsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[28]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2096,7 +2251,7 @@ func (x *ListGroupsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGroupsResponse.ProtoReflect.Descriptor instead.
 func (*ListGroupsResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{28}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *ListGroupsResponse) GetGroups() []*Group {
@@ -2119,14 +2274,16 @@ type Group struct {
 	Name   string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
 	Leader *Participant           `protobuf:"bytes,2,opt,name=leader,proto3" json:"leader,omitempty"`
 	// The length of the queue, with the leader.
-	Candidates    uint32 `protobuf:"varint,3,opt,name=candidates,proto3" json:"candidates,omitempty"`
+	Candidates uint32 `protobuf:"varint,3,opt,name=candidates,proto3" json:"candidates,omitempty"`
+	// With `fold_sets`, if the group is a set's roster. It then has no `leader`.
+	Set           *Set `protobuf:"bytes,4,opt,name=set,proto3" json:"set,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[29]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2138,7 +2295,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[29]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2151,7 +2308,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{29}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Group) GetName() string {
@@ -2175,6 +2332,157 @@ func (x *Group) GetCandidates() uint32 {
 	return 0
 }
 
+func (x *Group) GetSet() *Set {
+	if x != nil {
+		return x.Set
+	}
+	return nil
+}
+
+// A set in a listing.
+type Set struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The highest count that a member gives.
+	Count uint32 `protobuf:"varint,1,opt,name=count,proto3" json:"count,omitempty"`
+	Slots bool   `protobuf:"varint,2,opt,name=slots,proto3" json:"slots,omitempty"`
+	// How many of its shards or slots have a leader.
+	Led uint32 `protobuf:"varint,3,opt,name=led,proto3" json:"led,omitempty"`
+	// The first 1,000 members, in the order in which they joined.
+	Shares        []*Share `protobuf:"bytes,4,rep,name=shares,proto3" json:"shares,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Set) Reset() {
+	*x = Set{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[32]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Set) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Set) ProtoMessage() {}
+
+func (x *Set) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[32]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Set.ProtoReflect.Descriptor instead.
+func (*Set) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{32}
+}
+
+func (x *Set) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Set) GetSlots() bool {
+	if x != nil {
+		return x.Slots
+	}
+	return false
+}
+
+func (x *Set) GetLed() uint32 {
+	if x != nil {
+		return x.Led
+	}
+	return 0
+}
+
+func (x *Set) GetShares() []*Share {
+	if x != nil {
+		return x.Shares
+	}
+	return nil
+}
+
+// What one member of a set leads.
+type Share struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Names the member in `Transfer` and `Evict`.
+	Handle string `protobuf:"bytes,2,opt,name=handle,proto3" json:"handle,omitempty"`
+	// The count that this member gives.
+	Count uint32 `protobuf:"varint,3,opt,name=count,proto3" json:"count,omitempty"`
+	// How many shards or slots it leads.
+	Led           uint32 `protobuf:"varint,4,opt,name=led,proto3" json:"led,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Share) Reset() {
+	*x = Share{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Share) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Share) ProtoMessage() {}
+
+func (x *Share) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Share.ProtoReflect.Descriptor instead.
+func (*Share) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *Share) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Share) GetHandle() string {
+	if x != nil {
+		return x.Handle
+	}
+	return ""
+}
+
+func (x *Share) GetCount() uint32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
+func (x *Share) GetLed() uint32 {
+	if x != nil {
+		return x.Led
+	}
+	return 0
+}
+
 // The token to check.
 type CheckTokenRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2186,7 +2494,7 @@ type CheckTokenRequest struct {
 
 func (x *CheckTokenRequest) Reset() {
 	*x = CheckTokenRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[30]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2198,7 +2506,7 @@ func (x *CheckTokenRequest) String() string {
 func (*CheckTokenRequest) ProtoMessage() {}
 
 func (x *CheckTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[30]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2211,7 +2519,7 @@ func (x *CheckTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckTokenRequest.ProtoReflect.Descriptor instead.
 func (*CheckTokenRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{30}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *CheckTokenRequest) GetGroup() string {
@@ -2238,7 +2546,7 @@ type CheckTokenResponse struct {
 
 func (x *CheckTokenResponse) Reset() {
 	*x = CheckTokenResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[31]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2250,7 +2558,7 @@ func (x *CheckTokenResponse) String() string {
 func (*CheckTokenResponse) ProtoMessage() {}
 
 func (x *CheckTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[31]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2263,7 +2571,7 @@ func (x *CheckTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckTokenResponse.ProtoReflect.Descriptor instead.
 func (*CheckTokenResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{31}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *CheckTokenResponse) GetCurrent() bool {
@@ -2290,7 +2598,7 @@ type TransferRequest struct {
 
 func (x *TransferRequest) Reset() {
 	*x = TransferRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[32]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2302,7 +2610,7 @@ func (x *TransferRequest) String() string {
 func (*TransferRequest) ProtoMessage() {}
 
 func (x *TransferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[32]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2315,7 +2623,7 @@ func (x *TransferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TransferRequest.ProtoReflect.Descriptor instead.
 func (*TransferRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{32}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *TransferRequest) GetGroup() string {
@@ -2357,7 +2665,7 @@ type TransferResponse struct {
 
 func (x *TransferResponse) Reset() {
 	*x = TransferResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[33]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2369,7 +2677,7 @@ func (x *TransferResponse) String() string {
 func (*TransferResponse) ProtoMessage() {}
 
 func (x *TransferResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[33]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2382,7 +2690,7 @@ func (x *TransferResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TransferResponse.ProtoReflect.Descriptor instead.
 func (*TransferResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{33}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *TransferResponse) GetLeader() *Participant {
@@ -2406,7 +2714,7 @@ type EvictRequest struct {
 
 func (x *EvictRequest) Reset() {
 	*x = EvictRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[34]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2418,7 +2726,7 @@ func (x *EvictRequest) String() string {
 func (*EvictRequest) ProtoMessage() {}
 
 func (x *EvictRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[34]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2431,7 +2739,7 @@ func (x *EvictRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvictRequest.ProtoReflect.Descriptor instead.
 func (*EvictRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{34}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *EvictRequest) GetGroup() string {
@@ -2464,7 +2772,7 @@ type EvictResponse struct {
 
 func (x *EvictResponse) Reset() {
 	*x = EvictResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[35]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2476,7 +2784,7 @@ func (x *EvictResponse) String() string {
 func (*EvictResponse) ProtoMessage() {}
 
 func (x *EvictResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[35]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2489,7 +2797,7 @@ func (x *EvictResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvictResponse.ProtoReflect.Descriptor instead.
 func (*EvictResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{35}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{39}
 }
 
 // Asks for the cluster's identity.
@@ -2501,7 +2809,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[36]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2513,7 +2821,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[36]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2526,7 +2834,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{36}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{40}
 }
 
 // The cluster's identity.
@@ -2541,7 +2849,7 @@ type GetClusterResponse struct {
 
 func (x *GetClusterResponse) Reset() {
 	*x = GetClusterResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[37]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2553,7 +2861,7 @@ func (x *GetClusterResponse) String() string {
 func (*GetClusterResponse) ProtoMessage() {}
 
 func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[37]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2566,7 +2874,7 @@ func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{37}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *GetClusterResponse) GetClusterId() string {
@@ -2604,7 +2912,7 @@ const file_tenure_v1_leadership_proto_rawDesc = "" +
 	"\aProcess\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\rR\x03pid\x12#\n" +
 	"\rpid_namespace\x18\x02 \x01(\tR\fpidNamespace\x12\x17\n" +
-	"\aboot_id\x18\x03 \x01(\tR\x06bootId\"\xd9\x01\n" +
+	"\aboot_id\x18\x03 \x01(\tR\x06bootId\"\xa8\x02\n" +
 	"\x04Join\x12\x1c\n" +
 	"\tcandidacy\x18\x01 \x01(\x04R\tcandidacy\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x0e\n" +
@@ -2613,15 +2921,25 @@ const file_tenure_v1_leadership_proto_rawDesc = "" +
 	"\bpriority\x18\x05 \x01(\x05R\bpriority\x12\x18\n" +
 	"\apreempt\x18\x06 \x01(\bR\apreempt\x12\x14\n" +
 	"\x05value\x18\a \x01(\tR\x05value\x12)\n" +
-	"\x06spread\x18\b \x01(\v2\x11.tenure.v1.SpreadR\x06spread\"2\n" +
+	"\x06spread\x18\b \x01(\v2\x11.tenure.v1.SpreadR\x06spread\x125\n" +
+	"\n" +
+	"membership\x18\t \x01(\v2\x15.tenure.v1.MembershipR\n" +
+	"membership\x12\x16\n" +
+	"\x06member\x18\n" +
+	" \x01(\x04R\x06member\"2\n" +
 	"\x06Spread\x12\x10\n" +
 	"\x03set\x18\x01 \x01(\tR\x03set\x12\x16\n" +
-	"\x06shards\x18\x02 \x01(\rR\x06shards\"^\n" +
+	"\x06shards\x18\x02 \x01(\rR\x06shards\"8\n" +
+	"\n" +
+	"Membership\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\rR\x05count\x12\x14\n" +
+	"\x05slots\x18\x02 \x01(\bR\x05slots\"^\n" +
 	"\x06Resume\x12#\n" +
 	"\x04join\x18\x01 \x01(\v2\x0f.tenure.v1.JoinR\x04join\x12/\n" +
-	"\bstanding\x18\x02 \x01(\x0e2\x13.tenure.v1.StandingR\bstanding\"%\n" +
+	"\bstanding\x18\x02 \x01(\x0e2\x13.tenure.v1.StandingR\bstanding\"=\n" +
 	"\x05Leave\x12\x1c\n" +
-	"\tcandidacy\x18\x01 \x01(\x04R\tcandidacy\"=\n" +
+	"\tcandidacy\x18\x01 \x01(\x04R\tcandidacy\x12\x16\n" +
+	"\x06failed\x18\x02 \x01(\bR\x06failed\"=\n" +
 	"\aPublish\x12\x1c\n" +
 	"\tcandidacy\x18\x01 \x01(\x04R\tcandidacy\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value\"\x1d\n" +
@@ -2649,15 +2967,18 @@ const file_tenure_v1_leadership_proto_rawDesc = "" +
 	"valueBytes\"W\n" +
 	"\aRenewed\x12\x14\n" +
 	"\x05stamp\x18\x01 \x01(\x04R\x05stamp\x126\n" +
-	"\tvalid_for\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bvalidFor\"\xdb\x01\n" +
+	"\tvalid_for\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\bvalidFor\"\x85\x02\n" +
 	"\x05Event\x12\x1c\n" +
 	"\tcandidacy\x18\x01 \x01(\x04R\tcandidacy\x12.\n" +
 	"\awaiting\x18\x02 \x01(\v2\x12.tenure.v1.WaitingH\x00R\awaiting\x12.\n" +
 	"\aelected\x18\x03 \x01(\v2\x12.tenure.v1.ElectedH\x00R\aelected\x12%\n" +
 	"\x04stop\x18\x04 \x01(\v2\x0f.tenure.v1.StopH\x00R\x04stop\x12%\n" +
-	"\x04lost\x18\x05 \x01(\v2\x0f.tenure.v1.LostH\x00R\x04lostB\x06\n" +
+	"\x04lost\x18\x05 \x01(\v2\x0f.tenure.v1.LostH\x00R\x04lost\x12(\n" +
+	"\x05offer\x18\x06 \x01(\v2\x10.tenure.v1.OfferH\x00R\x05offerB\x06\n" +
 	"\x04kind\"\t\n" +
-	"\aWaiting\"\x1f\n" +
+	"\aWaiting\"\x1d\n" +
+	"\x05Offer\x12\x14\n" +
+	"\x05shard\x18\x01 \x01(\rR\x05shard\"\x1f\n" +
 	"\aElected\x12\x14\n" +
 	"\x05token\x18\x01 \x01(\x04R\x05token\"b\n" +
 	"\x04Stop\x12)\n" +
@@ -2704,21 +3025,33 @@ const file_tenure_v1_leadership_proto_rawDesc = "" +
 	"\x05group\x18\x01 \x01(\tR\x05group\"q\n" +
 	"\x11GetLeaderResponse\x12.\n" +
 	"\x06leader\x18\x01 \x01(\v2\x16.tenure.v1.ParticipantR\x06leader\x12,\n" +
-	"\x05queue\x18\x02 \x03(\v2\x16.tenure.v1.ParticipantR\x05queue\"g\n" +
+	"\x05queue\x18\x02 \x03(\v2\x16.tenure.v1.ParticipantR\x05queue\"\x84\x01\n" +
 	"\x11ListGroupsRequest\x12\x16\n" +
 	"\x06prefix\x18\x01 \x01(\tR\x06prefix\x12\x1b\n" +
 	"\tpage_size\x18\x02 \x01(\rR\bpageSize\x12\x1d\n" +
 	"\n" +
-	"page_token\x18\x03 \x01(\tR\tpageToken\"f\n" +
+	"page_token\x18\x03 \x01(\tR\tpageToken\x12\x1b\n" +
+	"\tfold_sets\x18\x04 \x01(\bR\bfoldSets\"f\n" +
 	"\x12ListGroupsResponse\x12(\n" +
 	"\x06groups\x18\x01 \x03(\v2\x10.tenure.v1.GroupR\x06groups\x12&\n" +
-	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"k\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"\x8d\x01\n" +
 	"\x05Group\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12.\n" +
 	"\x06leader\x18\x02 \x01(\v2\x16.tenure.v1.ParticipantR\x06leader\x12\x1e\n" +
 	"\n" +
 	"candidates\x18\x03 \x01(\rR\n" +
-	"candidates\"?\n" +
+	"candidates\x12 \n" +
+	"\x03set\x18\x04 \x01(\v2\x0e.tenure.v1.SetR\x03set\"m\n" +
+	"\x03Set\x12\x14\n" +
+	"\x05count\x18\x01 \x01(\rR\x05count\x12\x14\n" +
+	"\x05slots\x18\x02 \x01(\bR\x05slots\x12\x10\n" +
+	"\x03led\x18\x03 \x01(\rR\x03led\x12(\n" +
+	"\x06shares\x18\x04 \x03(\v2\x10.tenure.v1.ShareR\x06shares\"W\n" +
+	"\x05Share\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
+	"\x06handle\x18\x02 \x01(\tR\x06handle\x12\x14\n" +
+	"\x05count\x18\x03 \x01(\rR\x05count\x12\x10\n" +
+	"\x03led\x18\x04 \x01(\rR\x03led\"?\n" +
 	"\x11CheckTokenRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
 	"\x05token\x18\x02 \x01(\x04R\x05token\".\n" +
@@ -2790,7 +3123,7 @@ func file_tenure_v1_leadership_proto_rawDescGZIP() []byte {
 }
 
 var file_tenure_v1_leadership_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_tenure_v1_leadership_proto_msgTypes = make([]protoimpl.MessageInfo, 38)
+var file_tenure_v1_leadership_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_tenure_v1_leadership_proto_goTypes = []any{
 	(Standing)(0),               // 0: tenure.v1.Standing
 	(Reason)(0),                 // 1: tenure.v1.Reason
@@ -2800,109 +3133,117 @@ var file_tenure_v1_leadership_proto_goTypes = []any{
 	(*Process)(nil),             // 5: tenure.v1.Process
 	(*Join)(nil),                // 6: tenure.v1.Join
 	(*Spread)(nil),              // 7: tenure.v1.Spread
-	(*Resume)(nil),              // 8: tenure.v1.Resume
-	(*Leave)(nil),               // 9: tenure.v1.Leave
-	(*Publish)(nil),             // 10: tenure.v1.Publish
-	(*Renew)(nil),               // 11: tenure.v1.Renew
-	(*SessionResponse)(nil),     // 12: tenure.v1.SessionResponse
-	(*Opened)(nil),              // 13: tenure.v1.Opened
-	(*Limits)(nil),              // 14: tenure.v1.Limits
-	(*Renewed)(nil),             // 15: tenure.v1.Renewed
-	(*Event)(nil),               // 16: tenure.v1.Event
-	(*Waiting)(nil),             // 17: tenure.v1.Waiting
-	(*Elected)(nil),             // 18: tenure.v1.Elected
-	(*Stop)(nil),                // 19: tenure.v1.Stop
-	(*Lost)(nil),                // 20: tenure.v1.Lost
-	(*Participant)(nil),         // 21: tenure.v1.Participant
-	(*ObserveRequest)(nil),      // 22: tenure.v1.ObserveRequest
-	(*ObserveResponse)(nil),     // 23: tenure.v1.ObserveResponse
-	(*WatchRequest)(nil),        // 24: tenure.v1.WatchRequest
-	(*Subscribe)(nil),           // 25: tenure.v1.Subscribe
-	(*WatchResponse)(nil),       // 26: tenure.v1.WatchResponse
-	(*Change)(nil),              // 27: tenure.v1.Change
-	(*GetLeaderRequest)(nil),    // 28: tenure.v1.GetLeaderRequest
-	(*GetLeaderResponse)(nil),   // 29: tenure.v1.GetLeaderResponse
-	(*ListGroupsRequest)(nil),   // 30: tenure.v1.ListGroupsRequest
-	(*ListGroupsResponse)(nil),  // 31: tenure.v1.ListGroupsResponse
-	(*Group)(nil),               // 32: tenure.v1.Group
-	(*CheckTokenRequest)(nil),   // 33: tenure.v1.CheckTokenRequest
-	(*CheckTokenResponse)(nil),  // 34: tenure.v1.CheckTokenResponse
-	(*TransferRequest)(nil),     // 35: tenure.v1.TransferRequest
-	(*TransferResponse)(nil),    // 36: tenure.v1.TransferResponse
-	(*EvictRequest)(nil),        // 37: tenure.v1.EvictRequest
-	(*EvictResponse)(nil),       // 38: tenure.v1.EvictResponse
-	(*GetClusterRequest)(nil),   // 39: tenure.v1.GetClusterRequest
-	(*GetClusterResponse)(nil),  // 40: tenure.v1.GetClusterResponse
-	(*durationpb.Duration)(nil), // 41: google.protobuf.Duration
+	(*Membership)(nil),          // 8: tenure.v1.Membership
+	(*Resume)(nil),              // 9: tenure.v1.Resume
+	(*Leave)(nil),               // 10: tenure.v1.Leave
+	(*Publish)(nil),             // 11: tenure.v1.Publish
+	(*Renew)(nil),               // 12: tenure.v1.Renew
+	(*SessionResponse)(nil),     // 13: tenure.v1.SessionResponse
+	(*Opened)(nil),              // 14: tenure.v1.Opened
+	(*Limits)(nil),              // 15: tenure.v1.Limits
+	(*Renewed)(nil),             // 16: tenure.v1.Renewed
+	(*Event)(nil),               // 17: tenure.v1.Event
+	(*Waiting)(nil),             // 18: tenure.v1.Waiting
+	(*Offer)(nil),               // 19: tenure.v1.Offer
+	(*Elected)(nil),             // 20: tenure.v1.Elected
+	(*Stop)(nil),                // 21: tenure.v1.Stop
+	(*Lost)(nil),                // 22: tenure.v1.Lost
+	(*Participant)(nil),         // 23: tenure.v1.Participant
+	(*ObserveRequest)(nil),      // 24: tenure.v1.ObserveRequest
+	(*ObserveResponse)(nil),     // 25: tenure.v1.ObserveResponse
+	(*WatchRequest)(nil),        // 26: tenure.v1.WatchRequest
+	(*Subscribe)(nil),           // 27: tenure.v1.Subscribe
+	(*WatchResponse)(nil),       // 28: tenure.v1.WatchResponse
+	(*Change)(nil),              // 29: tenure.v1.Change
+	(*GetLeaderRequest)(nil),    // 30: tenure.v1.GetLeaderRequest
+	(*GetLeaderResponse)(nil),   // 31: tenure.v1.GetLeaderResponse
+	(*ListGroupsRequest)(nil),   // 32: tenure.v1.ListGroupsRequest
+	(*ListGroupsResponse)(nil),  // 33: tenure.v1.ListGroupsResponse
+	(*Group)(nil),               // 34: tenure.v1.Group
+	(*Set)(nil),                 // 35: tenure.v1.Set
+	(*Share)(nil),               // 36: tenure.v1.Share
+	(*CheckTokenRequest)(nil),   // 37: tenure.v1.CheckTokenRequest
+	(*CheckTokenResponse)(nil),  // 38: tenure.v1.CheckTokenResponse
+	(*TransferRequest)(nil),     // 39: tenure.v1.TransferRequest
+	(*TransferResponse)(nil),    // 40: tenure.v1.TransferResponse
+	(*EvictRequest)(nil),        // 41: tenure.v1.EvictRequest
+	(*EvictResponse)(nil),       // 42: tenure.v1.EvictResponse
+	(*GetClusterRequest)(nil),   // 43: tenure.v1.GetClusterRequest
+	(*GetClusterResponse)(nil),  // 44: tenure.v1.GetClusterResponse
+	(*durationpb.Duration)(nil), // 45: google.protobuf.Duration
 }
 var file_tenure_v1_leadership_proto_depIdxs = []int32{
 	4,  // 0: tenure.v1.SessionRequest.open:type_name -> tenure.v1.Open
-	8,  // 1: tenure.v1.SessionRequest.resume:type_name -> tenure.v1.Resume
-	9,  // 2: tenure.v1.SessionRequest.leave:type_name -> tenure.v1.Leave
+	9,  // 1: tenure.v1.SessionRequest.resume:type_name -> tenure.v1.Resume
+	10, // 2: tenure.v1.SessionRequest.leave:type_name -> tenure.v1.Leave
 	6,  // 3: tenure.v1.SessionRequest.join:type_name -> tenure.v1.Join
-	10, // 4: tenure.v1.SessionRequest.publish:type_name -> tenure.v1.Publish
-	11, // 5: tenure.v1.SessionRequest.renew:type_name -> tenure.v1.Renew
-	41, // 6: tenure.v1.Open.lease:type_name -> google.protobuf.Duration
+	11, // 4: tenure.v1.SessionRequest.publish:type_name -> tenure.v1.Publish
+	12, // 5: tenure.v1.SessionRequest.renew:type_name -> tenure.v1.Renew
+	45, // 6: tenure.v1.Open.lease:type_name -> google.protobuf.Duration
 	5,  // 7: tenure.v1.Open.process:type_name -> tenure.v1.Process
-	41, // 8: tenure.v1.Open.time_left:type_name -> google.protobuf.Duration
+	45, // 8: tenure.v1.Open.time_left:type_name -> google.protobuf.Duration
 	7,  // 9: tenure.v1.Join.spread:type_name -> tenure.v1.Spread
-	6,  // 10: tenure.v1.Resume.join:type_name -> tenure.v1.Join
-	0,  // 11: tenure.v1.Resume.standing:type_name -> tenure.v1.Standing
-	13, // 12: tenure.v1.SessionResponse.opened:type_name -> tenure.v1.Opened
-	16, // 13: tenure.v1.SessionResponse.events:type_name -> tenure.v1.Event
-	15, // 14: tenure.v1.SessionResponse.renewed:type_name -> tenure.v1.Renewed
-	41, // 15: tenure.v1.Opened.lease:type_name -> google.protobuf.Duration
-	14, // 16: tenure.v1.Opened.limits:type_name -> tenure.v1.Limits
-	41, // 17: tenure.v1.Limits.renew_every:type_name -> google.protobuf.Duration
-	41, // 18: tenure.v1.Limits.patience:type_name -> google.protobuf.Duration
-	41, // 19: tenure.v1.Renewed.valid_for:type_name -> google.protobuf.Duration
-	17, // 20: tenure.v1.Event.waiting:type_name -> tenure.v1.Waiting
-	18, // 21: tenure.v1.Event.elected:type_name -> tenure.v1.Elected
-	19, // 22: tenure.v1.Event.stop:type_name -> tenure.v1.Stop
-	20, // 23: tenure.v1.Event.lost:type_name -> tenure.v1.Lost
-	1,  // 24: tenure.v1.Stop.reason:type_name -> tenure.v1.Reason
-	41, // 25: tenure.v1.Stop.grace:type_name -> google.protobuf.Duration
-	1,  // 26: tenure.v1.Lost.reason:type_name -> tenure.v1.Reason
-	41, // 27: tenure.v1.Lost.retry_after:type_name -> google.protobuf.Duration
-	1,  // 28: tenure.v1.Participant.stopping:type_name -> tenure.v1.Reason
-	2,  // 29: tenure.v1.ObserveResponse.state:type_name -> tenure.v1.State
-	21, // 30: tenure.v1.ObserveResponse.leader:type_name -> tenure.v1.Participant
-	25, // 31: tenure.v1.WatchRequest.subscribe:type_name -> tenure.v1.Subscribe
-	14, // 32: tenure.v1.WatchResponse.limits:type_name -> tenure.v1.Limits
-	27, // 33: tenure.v1.WatchResponse.changes:type_name -> tenure.v1.Change
-	2,  // 34: tenure.v1.Change.state:type_name -> tenure.v1.State
-	21, // 35: tenure.v1.Change.leader:type_name -> tenure.v1.Participant
-	21, // 36: tenure.v1.GetLeaderResponse.leader:type_name -> tenure.v1.Participant
-	21, // 37: tenure.v1.GetLeaderResponse.queue:type_name -> tenure.v1.Participant
-	32, // 38: tenure.v1.ListGroupsResponse.groups:type_name -> tenure.v1.Group
-	21, // 39: tenure.v1.Group.leader:type_name -> tenure.v1.Participant
-	41, // 40: tenure.v1.TransferRequest.timeout:type_name -> google.protobuf.Duration
-	21, // 41: tenure.v1.TransferResponse.leader:type_name -> tenure.v1.Participant
-	41, // 42: tenure.v1.EvictRequest.timeout:type_name -> google.protobuf.Duration
-	41, // 43: tenure.v1.GetClusterResponse.max_lease:type_name -> google.protobuf.Duration
-	3,  // 44: tenure.v1.Leadership.Session:input_type -> tenure.v1.SessionRequest
-	22, // 45: tenure.v1.Leadership.Observe:input_type -> tenure.v1.ObserveRequest
-	24, // 46: tenure.v1.Leadership.Watch:input_type -> tenure.v1.WatchRequest
-	28, // 47: tenure.v1.Leadership.GetLeader:input_type -> tenure.v1.GetLeaderRequest
-	30, // 48: tenure.v1.Leadership.ListGroups:input_type -> tenure.v1.ListGroupsRequest
-	33, // 49: tenure.v1.Leadership.CheckToken:input_type -> tenure.v1.CheckTokenRequest
-	35, // 50: tenure.v1.Leadership.Transfer:input_type -> tenure.v1.TransferRequest
-	37, // 51: tenure.v1.Leadership.Evict:input_type -> tenure.v1.EvictRequest
-	39, // 52: tenure.v1.Leadership.GetCluster:input_type -> tenure.v1.GetClusterRequest
-	12, // 53: tenure.v1.Leadership.Session:output_type -> tenure.v1.SessionResponse
-	23, // 54: tenure.v1.Leadership.Observe:output_type -> tenure.v1.ObserveResponse
-	26, // 55: tenure.v1.Leadership.Watch:output_type -> tenure.v1.WatchResponse
-	29, // 56: tenure.v1.Leadership.GetLeader:output_type -> tenure.v1.GetLeaderResponse
-	31, // 57: tenure.v1.Leadership.ListGroups:output_type -> tenure.v1.ListGroupsResponse
-	34, // 58: tenure.v1.Leadership.CheckToken:output_type -> tenure.v1.CheckTokenResponse
-	36, // 59: tenure.v1.Leadership.Transfer:output_type -> tenure.v1.TransferResponse
-	38, // 60: tenure.v1.Leadership.Evict:output_type -> tenure.v1.EvictResponse
-	40, // 61: tenure.v1.Leadership.GetCluster:output_type -> tenure.v1.GetClusterResponse
-	53, // [53:62] is the sub-list for method output_type
-	44, // [44:53] is the sub-list for method input_type
-	44, // [44:44] is the sub-list for extension type_name
-	44, // [44:44] is the sub-list for extension extendee
-	0,  // [0:44] is the sub-list for field type_name
+	8,  // 10: tenure.v1.Join.membership:type_name -> tenure.v1.Membership
+	6,  // 11: tenure.v1.Resume.join:type_name -> tenure.v1.Join
+	0,  // 12: tenure.v1.Resume.standing:type_name -> tenure.v1.Standing
+	14, // 13: tenure.v1.SessionResponse.opened:type_name -> tenure.v1.Opened
+	17, // 14: tenure.v1.SessionResponse.events:type_name -> tenure.v1.Event
+	16, // 15: tenure.v1.SessionResponse.renewed:type_name -> tenure.v1.Renewed
+	45, // 16: tenure.v1.Opened.lease:type_name -> google.protobuf.Duration
+	15, // 17: tenure.v1.Opened.limits:type_name -> tenure.v1.Limits
+	45, // 18: tenure.v1.Limits.renew_every:type_name -> google.protobuf.Duration
+	45, // 19: tenure.v1.Limits.patience:type_name -> google.protobuf.Duration
+	45, // 20: tenure.v1.Renewed.valid_for:type_name -> google.protobuf.Duration
+	18, // 21: tenure.v1.Event.waiting:type_name -> tenure.v1.Waiting
+	20, // 22: tenure.v1.Event.elected:type_name -> tenure.v1.Elected
+	21, // 23: tenure.v1.Event.stop:type_name -> tenure.v1.Stop
+	22, // 24: tenure.v1.Event.lost:type_name -> tenure.v1.Lost
+	19, // 25: tenure.v1.Event.offer:type_name -> tenure.v1.Offer
+	1,  // 26: tenure.v1.Stop.reason:type_name -> tenure.v1.Reason
+	45, // 27: tenure.v1.Stop.grace:type_name -> google.protobuf.Duration
+	1,  // 28: tenure.v1.Lost.reason:type_name -> tenure.v1.Reason
+	45, // 29: tenure.v1.Lost.retry_after:type_name -> google.protobuf.Duration
+	1,  // 30: tenure.v1.Participant.stopping:type_name -> tenure.v1.Reason
+	2,  // 31: tenure.v1.ObserveResponse.state:type_name -> tenure.v1.State
+	23, // 32: tenure.v1.ObserveResponse.leader:type_name -> tenure.v1.Participant
+	27, // 33: tenure.v1.WatchRequest.subscribe:type_name -> tenure.v1.Subscribe
+	15, // 34: tenure.v1.WatchResponse.limits:type_name -> tenure.v1.Limits
+	29, // 35: tenure.v1.WatchResponse.changes:type_name -> tenure.v1.Change
+	2,  // 36: tenure.v1.Change.state:type_name -> tenure.v1.State
+	23, // 37: tenure.v1.Change.leader:type_name -> tenure.v1.Participant
+	23, // 38: tenure.v1.GetLeaderResponse.leader:type_name -> tenure.v1.Participant
+	23, // 39: tenure.v1.GetLeaderResponse.queue:type_name -> tenure.v1.Participant
+	34, // 40: tenure.v1.ListGroupsResponse.groups:type_name -> tenure.v1.Group
+	23, // 41: tenure.v1.Group.leader:type_name -> tenure.v1.Participant
+	35, // 42: tenure.v1.Group.set:type_name -> tenure.v1.Set
+	36, // 43: tenure.v1.Set.shares:type_name -> tenure.v1.Share
+	45, // 44: tenure.v1.TransferRequest.timeout:type_name -> google.protobuf.Duration
+	23, // 45: tenure.v1.TransferResponse.leader:type_name -> tenure.v1.Participant
+	45, // 46: tenure.v1.EvictRequest.timeout:type_name -> google.protobuf.Duration
+	45, // 47: tenure.v1.GetClusterResponse.max_lease:type_name -> google.protobuf.Duration
+	3,  // 48: tenure.v1.Leadership.Session:input_type -> tenure.v1.SessionRequest
+	24, // 49: tenure.v1.Leadership.Observe:input_type -> tenure.v1.ObserveRequest
+	26, // 50: tenure.v1.Leadership.Watch:input_type -> tenure.v1.WatchRequest
+	30, // 51: tenure.v1.Leadership.GetLeader:input_type -> tenure.v1.GetLeaderRequest
+	32, // 52: tenure.v1.Leadership.ListGroups:input_type -> tenure.v1.ListGroupsRequest
+	37, // 53: tenure.v1.Leadership.CheckToken:input_type -> tenure.v1.CheckTokenRequest
+	39, // 54: tenure.v1.Leadership.Transfer:input_type -> tenure.v1.TransferRequest
+	41, // 55: tenure.v1.Leadership.Evict:input_type -> tenure.v1.EvictRequest
+	43, // 56: tenure.v1.Leadership.GetCluster:input_type -> tenure.v1.GetClusterRequest
+	13, // 57: tenure.v1.Leadership.Session:output_type -> tenure.v1.SessionResponse
+	25, // 58: tenure.v1.Leadership.Observe:output_type -> tenure.v1.ObserveResponse
+	28, // 59: tenure.v1.Leadership.Watch:output_type -> tenure.v1.WatchResponse
+	31, // 60: tenure.v1.Leadership.GetLeader:output_type -> tenure.v1.GetLeaderResponse
+	33, // 61: tenure.v1.Leadership.ListGroups:output_type -> tenure.v1.ListGroupsResponse
+	38, // 62: tenure.v1.Leadership.CheckToken:output_type -> tenure.v1.CheckTokenResponse
+	40, // 63: tenure.v1.Leadership.Transfer:output_type -> tenure.v1.TransferResponse
+	42, // 64: tenure.v1.Leadership.Evict:output_type -> tenure.v1.EvictResponse
+	44, // 65: tenure.v1.Leadership.GetCluster:output_type -> tenure.v1.GetClusterResponse
+	57, // [57:66] is the sub-list for method output_type
+	48, // [48:57] is the sub-list for method input_type
+	48, // [48:48] is the sub-list for extension type_name
+	48, // [48:48] is the sub-list for extension extendee
+	0,  // [0:48] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_leadership_proto_init() }
@@ -2910,11 +3251,12 @@ func file_tenure_v1_leadership_proto_init() {
 	if File_tenure_v1_leadership_proto != nil {
 		return
 	}
-	file_tenure_v1_leadership_proto_msgTypes[13].OneofWrappers = []any{
+	file_tenure_v1_leadership_proto_msgTypes[14].OneofWrappers = []any{
 		(*Event_Waiting)(nil),
 		(*Event_Elected)(nil),
 		(*Event_Stop)(nil),
 		(*Event_Lost)(nil),
+		(*Event_Offer)(nil),
 	}
 	type x struct{}
 	out := protoimpl.TypeBuilder{
@@ -2922,7 +3264,7 @@ func file_tenure_v1_leadership_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_v1_leadership_proto_rawDesc), len(file_tenure_v1_leadership_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   38,
+			NumMessages:   42,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

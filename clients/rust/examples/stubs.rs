@@ -81,7 +81,8 @@ async fn lead(mut stub: LeadershipClient<Channel>) -> Result<(), Box<dyn Error>>
     }
 
     println!("stopped");
-    requests.send(SessionRequest { leave: vec![Leave { candidacy: CANDIDACY }], ..Default::default() })?;
+    requests
+        .send(SessionRequest { leave: vec![Leave { candidacy: CANDIDACY, failed: false }], ..Default::default() })?;
     drop(requests);
     let confirmation = async { while let Ok(Some(_)) = responses.message().await {} };
     Ok(tokio::time::timeout(LEASE, confirmation).await?)

@@ -1,5 +1,3 @@
-use std::sync::Arc;
-
 use crate::proto;
 
 /// A group to join, and how. Wherever one is wanted, a group's name will do.
@@ -11,13 +9,20 @@ pub struct Candidate {
     pub(crate) value: Box<str>,
     pub(crate) priority: i32,
     pub(crate) preempt: bool,
-    pub(crate) spread: Option<Arc<proto::Spread>>,
+    pub(crate) membership: Option<proto::Membership>,
 }
 
 impl Candidate {
     /// A candidate for `group` with the client's id, priority 0 and no value.
     pub fn new(group: impl Into<String>) -> Self {
-        Self { group: group.into().into(), id: None, value: Box::default(), priority: 0, preempt: false, spread: None }
+        Self {
+            group: group.into().into(),
+            id: None,
+            value: Box::default(),
+            priority: 0,
+            preempt: false,
+            membership: None,
+        }
     }
 
     /// Overrides the client's id.
@@ -40,17 +45,23 @@ impl Candidate {
         Self { value: value.into().into(), ..self }
     }
 
+    /// Lets up to `count` candidates lead at once, in the order of their arrival. Each term is then that of one of the
+    /// groups `GROUP/0` to `GROUP/COUNT-1`; see [`Term::slot`](crate::Term::slot). It cannot be used with a priority.
+    pub fn slots(self, count: u32) -> Self {
+        Self { membership: Some(proto::Membership { count, slots: true }), ..self }
+    }
+
     /// The fields of this candidate's joins. `client_id` is its id, unless it has its own.
     pub(crate) fn into_join(self, client_id: &str) -> proto::Join {
-        let Self { group, id, value, priority, preempt, spread } = self;
-        let (id, spread) = (id.map_or_else(|| client_id.to_owned(), Into::into), spread.as_deref().cloned());
+        let Self { group, id, value, priority, preempt, membership } = self;
+        let id = id.map_or_else(|| client_id.to_owned(), Into::into);
         proto::Join {
             group: group.into(),
             id,
             priority,
             preempt,
             value: value.into(),
-            spread,
+            membership,
             ..proto::Join::default()
         }
     }

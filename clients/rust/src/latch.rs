@@ -67,6 +67,12 @@ impl Latch {
         self.0.events()
     }
 
+    /// The number of the slot that it holds at this moment, if its candidate asked for [`slots`](Candidate::slots).
+    pub fn slot(&self) -> Option<u32> {
+        let status = self.0.status();
+        self.token().and(status.slot)
+    }
+
     /// Replaces the value that observers see, for this and later terms.
     pub fn publish(&self, value: impl Into<String>) -> Result<()> {
         self.0.publish(value.into())

@@ -25,9 +25,19 @@ impl Client {
 
     /// All groups that have candidates and whose names start with `prefix`, in byte order.
     pub async fn groups(&self, prefix: &str) -> Result<Vec<Group>> {
+        self.list(prefix, false).await
+    }
+
+    /// Like [`Client::groups`], but a set is one entry with its members' shares. The prefix `SET/` lists its shards.
+    pub async fn groups_and_sets(&self, prefix: &str) -> Result<Vec<Group>> {
+        self.list(prefix, true).await
+    }
+
+    async fn list(&self, prefix: &str, fold_sets: bool) -> Result<Vec<Group>> {
         let (mut groups, mut page_token) = (Vec::new(), String::new());
         loop {
-            let request = proto::ListGroupsRequest { prefix: prefix.into(), page_size: MAX_PAGE, page_token };
+            let request =
+                proto::ListGroupsRequest { prefix: prefix.into(), page_size: MAX_PAGE, page_token, fold_sets };
             let page = self.ask(None, request, |mut stub, it| async move { stub.list_groups(it).await }).await?;
             groups.extend(page.groups);
             page_token = page.next_page_token;

@@ -3,12 +3,15 @@
 //! Invariant: `leave` is sent for a term only when no work holds it and a latch's stop margin is over, or when the
 //! deadline has passed (rules 10 and 11, G9).
 
+mod sets;
+
 use std::{
     collections::{BTreeMap, BTreeSet, VecDeque},
     mem,
     time::Duration,
 };
 
+use self::sets::{Offer, Place};
 use crate::{
     Error, Reason,
     clock::Time,
@@ -22,11 +25,12 @@ const WARNING_PERIOD: Duration = Duration::from_secs(10);
 /// Names a seat.
 pub type Key = u64;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
     /// The seat says "no" as soon as it must stop, leaves the queue a stop margin later, and then joins again.
     Latch,
     /// The seat joins until it has had one term. That term begins with one hold, for the code that asked for it.
+    #[default]
     Term,
 }
 
@@ -34,6 +38,13 @@ pub enum Mode {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Notice {
     Waiting,
+    /// This member of a spread set stands for a shard with the new seat `key`, whose mode is [`Mode::Term`].
+    Offered {
+        key: Key,
+        shard: u32,
+    },
+    /// The term that the next notice announces is that of this slot.
+    Slot(u32),
     Elected {
         token: u64,
     },
@@ -58,7 +69,7 @@ pub enum Entry {
     Publish(proto::Publish),
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 struct Seat {
     /// The fields of the seat's joins, apart from the number and the secret.
     join: proto::Join,
@@ -71,12 +82,23 @@ struct Seat {
     candidacies: u32,
     /// The seat's latest temporary refusal, and when it may join again. This is cleared once the seat has a place.
     deferral: Option<Box<(Error, Time)>>,
+    /// A member's candidacy on its set's roster. Its `phase` is that of its candidacy for a slot, if it has one.
+    place: Option<Place>,
+    /// The offer that the seat's next join answers.
+    offer: Option<Offer>,
+    /// The seat of the member to which this seat's shard was offered.
+    member: Option<Key>,
+    has_failed: bool,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Default)]
 enum Phase {
+    #[default]
     Out,
-    Waiting { number: u64, is_told: bool },
+    Waiting {
+        number: u64,
+        is_told: bool,
+    },
     Leading(Term),
 }
 
@@ -101,6 +123,11 @@ impl Seat {
             _ => None,
         }
     }
+
+    /// Whether it has a join to send. A member that has its place joins only when it is offered a slot.
+    fn wants_to_join(&self) -> bool {
+        matches!(self.phase, Phase::Out) && !self.is_dismissed && (self.place.is_none() || self.offer.is_some())
+    }
 }
 
 #[derive(Debug, Default)]
@@ -112,6 +139,10 @@ pub struct Seats {
     seats: BTreeMap<Key, Box<Seat>>,
     /// The candidacies that have been sent and not been answered with `lost`, by number.
     candidacies: BTreeMap<u64, Key>,
+    /// The offers that some of those candidacies answer, by the candidacy's number.
+    offers: BTreeMap<u64, Offer>,
+    /// The seats of each member's shards: first the member's key, then the shard's.
+    shards: BTreeSet<(Key, Key)>,
     resumes: VecDeque<u64>,
     leaves: VecDeque<u64>,
     queue: VecDeque<Key>,
@@ -181,9 +212,8 @@ impl Seats {
     /// Takes a seat, which is dismissed at once if there is a `refusal`.
     pub fn enter(&mut self, now: Time, join: proto::Join, mode: Mode, refusal: Option<Error>) -> Key {
         self.last_key += 1;
-        let (key, phase) = (self.last_key, Phase::Out);
-        let seat = Seat { join, mode, phase, is_dismissed: false, is_queued: false, candidacies: 0, deferral: None };
-        self.seats.insert(key, Box::new(seat));
+        let key = self.last_key;
+        self.seats.insert(key, Box::new(Seat { join, mode, ..Seat::default() }));
         refusal.into_iter().for_each(|cause| self.dismiss(key, cause));
         self.advance(now, key);
         key
@@ -251,12 +281,8 @@ impl Seats {
 
 /// Changes to all seats at once.
 impl Seats {
-    /// Gives all seats up. Rosters go first, so that the broker hands this client no more shards.
     pub fn resign_all(&mut self, now: Time) {
-        let is_roster = |join: &proto::Join| join.spread.as_ref().is_some_and(|spread| spread.set == join.group);
-        let mut keys = self.keys();
-        keys.sort_by_key(|key| !is_roster(&self.seats[key].join));
-        keys.into_iter().for_each(|key| self.resign(now, key));
+        self.keys().into_iter().for_each(|key| self.resign(now, key));
     }
 
     /// The stop margin before the deadline has begun.
@@ -276,6 +302,8 @@ impl Seats {
     /// Forgets every seat, without a word to the broker.
     pub fn drop_all(&mut self, now: Time, cause: &Error) {
         self.candidacies.clear();
+        self.offers.clear();
+        self.shards.clear();
         for key in self.keys() {
             self.seat(key).candidacies = 0;
             self.stop(now, key, Reason::Expired, Duration::ZERO);
@@ -308,6 +336,7 @@ impl Seats {
             std::iter::from_fn(|| self.resumes.pop_front()).find_map(|it| Some((it, *self.candidacies.get(&it)?)))?;
         let seat = self.seat(key);
         let standing = match seat.phase {
+            _ if seat.is_placed_by(number) => Standing::Waiting,
             _ if seat.live_number() != Some(number) => Standing::Ended,
             Phase::Leading(_) => Standing::Leading,
             _ => Standing::Waiting,
@@ -316,7 +345,9 @@ impl Seats {
     }
 
     pub fn next_leave(&mut self) -> Option<proto::Leave> {
-        self.leaves.pop_front().map(|candidacy| proto::Leave { candidacy })
+        let candidacy = self.leaves.pop_front()?;
+        let failed = self.candidacies.get(&candidacy).is_some_and(|key| self.seats[key].has_failed);
+        Some(proto::Leave { candidacy, failed })
     }
 
     pub fn next_entry(&mut self, now: Time) -> Option<Entry> {
@@ -327,15 +358,18 @@ impl Seats {
             if let Some(candidacy) = seat.live_number() {
                 return Some(Entry::Publish(proto::Publish { candidacy, value: seat.join.value.clone() }));
             }
-            if matches!(seat.phase, Phase::Out)
-                && !seat.is_dismissed
-                && seat.deferral.as_ref().is_none_or(|it| it.1 <= now)
-            {
+            if seat.wants_to_join() && seat.deferral.as_ref().is_none_or(|it| it.1 <= now) {
                 self.last_number += 1;
-                (seat.phase, seat.candidacies) =
-                    (Phase::Waiting { number: self.last_number, is_told: false }, seat.candidacies + 1);
-                self.candidacies.insert(self.last_number, key);
-                return Some(Entry::Join(self.join(key, self.last_number)));
+                let (number, offer) = (self.last_number, seat.offer.take());
+                if offer.is_none() && seat.join.membership.is_some() {
+                    seat.place = Some(Place { number, is_told: false });
+                } else {
+                    seat.phase = Phase::Waiting { number, is_told: offer.is_some() };
+                }
+                seat.candidacies += 1;
+                self.candidacies.insert(number, key);
+                self.offers.extend(offer.map(|offer| (number, offer)));
+                return Some(Entry::Join(self.join(key, number)));
             }
         }
     }
@@ -345,16 +379,22 @@ impl Seats {
         let number = event.candidacy;
         let (Some(&key), Some(kind)) = (self.candidacies.get(&number), event.kind) else { return };
         let seat = self.seat(key);
-        let is_live = seat.live_number() == Some(number);
+        let (is_live, is_place) = (seat.live_number() == Some(number), seat.is_placed_by(number));
         match (kind, &seat.phase) {
             (Kind::Lost(lost), _) => {
                 seat.candidacies -= 1;
+                let member = seat.member;
                 self.candidacies.remove(&number);
+                self.offers.remove(&number);
                 if is_live {
-                    self.apply_loss(now, key, lost);
+                    self.apply_loss(now, key, &lost);
+                } else if is_place {
+                    self.lose_place(now, key, &lost);
                 }
                 self.advance(now, key);
+                member.into_iter().for_each(|member| self.advance(now, member));
             }
+            (kind, _) if is_place => self.apply_to_place(now, key, number, &kind),
             _ if !is_live => {}
             (Kind::Waiting(_), Phase::Waiting { is_told: false, .. }) => {
                 (seat.phase, seat.deferral) = (Phase::Waiting { number, is_told: true }, None);
@@ -364,7 +404,9 @@ impl Seats {
                 let holds = u32::from(seat.mode == Mode::Term);
                 (seat.phase, seat.deferral) =
                     (Phase::Leading(Term { number, token, holds, stop: None, is_lost: false }), None);
+                let has_slot = seat.wants_slot();
                 self.holds += holds;
+                self.notices.extend(has_slot.then(|| (key, Notice::Slot(self.offers[&number].shard))));
                 self.notices.push_back((key, Notice::Elected { token }));
                 if within_margin {
                     self.stop(now, key, Reason::Expired, Duration::ZERO);
@@ -374,27 +416,35 @@ impl Seats {
                 self.stop(now, key, stop.reason(), duration(stop.grace));
                 self.dismiss_if_evicted(key, stop.reason());
             }
-            (Kind::Waiting(_) | Kind::Elected(_) | Kind::Stop(_), _) => {}
+            (Kind::Waiting(_) | Kind::Elected(_) | Kind::Stop(_) | Kind::Offer(_), _) => {}
         }
     }
 
-    fn apply_loss(&mut self, now: Time, key: Key, lost: proto::Lost) {
-        let reason = lost.reason();
-        self.stop(now, key, reason, Duration::ZERO);
-        self.dismiss_if_evicted(key, reason);
-        if reason == Reason::Refused {
-            let group = self.seat(key).join.group.clone();
-            let refusal = Error::Refused { group, code: lost.code.into(), message: lost.message };
-            match lost.retry_after {
-                Some(_) => self.defer(now, key, refusal, now + duration(lost.retry_after)),
-                None => self.dismiss(key, refusal),
-            }
-        }
+    fn apply_loss(&mut self, now: Time, key: Key, lost: &proto::Lost) {
+        self.stop(now, key, lost.reason(), Duration::ZERO);
+        self.apply_reason(now, key, lost);
         if let Phase::Leading(term) = &mut self.seat(key).phase {
             term.is_lost = true;
             self.notices.push_back((key, Notice::Lost));
         } else {
-            self.leave(key);
+            self.leave_group(key);
+        }
+    }
+
+    /// Keeps the seat out after an eviction or a refusal. A shard's final refusal ends its member too.
+    fn apply_reason(&mut self, now: Time, key: Key, lost: &proto::Lost) {
+        self.dismiss_if_evicted(key, lost.reason());
+        if lost.reason() != Reason::Refused {
+            return;
+        }
+        let (group, member) = (self.seat(key).join.group.clone(), self.seat(key).member);
+        let refusal = Error::Refused { group, code: lost.code.into(), message: lost.message.clone() };
+        if lost.retry_after.is_some() {
+            return self.defer(now, key, refusal, now + duration(lost.retry_after));
+        }
+        self.dismiss(key, refusal.clone());
+        if let Some(member) = member.filter(|member| self.seats.contains_key(member)) {
+            self.dismiss(member, refusal);
         }
     }
 }
@@ -403,17 +453,23 @@ impl Seats {
     /// Takes the seat's next step: it leaves if its work has stopped, and then joins again or is forgotten.
     fn advance(&mut self, now: Time, key: Key) {
         let Some(seat) = self.seats.get(&key) else { return };
-        if matches!(seat.phase, Phase::Leading(Term { holds: 0, stop: Some((margin, listeners)), .. }) if margin.max(listeners) <= now)
-        {
-            self.leave(key);
-        }
-        match *self.seat(key) {
-            Seat { phase: Phase::Out, is_dismissed: false, .. } => self.enqueue(key),
-            Seat { phase: Phase::Out, candidacies: 0, .. } => {
-                self.seats.remove(&key);
-                self.notices.push_back((key, Notice::Gone));
+        let must_leave = match seat.phase {
+            Phase::Leading(Term { holds, stop, .. }) => {
+                holds == 0 && stop.is_some_and(|(margin, listeners)| margin.max(listeners) <= now)
             }
-            _ => {}
+            Phase::Out | Phase::Waiting { .. } => seat.is_dismissed,
+        };
+        if must_leave {
+            self.leave(key);
+            self.resign_shards(now, key);
+        }
+        let seat = self.seat(key);
+        if seat.wants_to_join() {
+            self.enqueue(key);
+        } else if let Seat { phase: Phase::Out, is_dismissed: true, candidacies: 0, member, .. } = *seat {
+            self.seats.remove(&key);
+            member.into_iter().for_each(|member| _ = self.shards.remove(&(member, key)));
+            self.notices.push_back((key, Notice::Gone));
         }
     }
 
@@ -427,10 +483,17 @@ impl Seats {
             self.wake_ups.extend([(waits.0, key), (waits.0.max(waits.1), key)]);
         }
         self.notices.push_back((key, Notice::Stop { token, reason }));
+        // A slot's holder has had its turn. If it stayed on the roster, it would be offered the next slot too.
+        self.leave_roster(key);
     }
 
-    /// Gives the seat's place up now. A term must have been told to stop.
+    /// Gives the seat's places up now. A term must have been told to stop.
     fn leave(&mut self, key: Key) {
+        self.leave_roster(key);
+        self.leave_group(key);
+    }
+
+    fn leave_group(&mut self, key: Key) {
         match mem::replace(&mut self.seat(key).phase, Phase::Out) {
             Phase::Out => {}
             Phase::Waiting { number, .. } => self.leaves.push_back(number),
@@ -442,6 +505,10 @@ impl Seats {
                     self.dismiss(key, Error::Closed);
                 }
             }
+        }
+        // An offer is good for one candidacy.
+        if self.seat(key).member.is_some() {
+            self.dismiss(key, Error::Closed);
         }
     }
 
@@ -475,7 +542,11 @@ impl Seats {
 
     fn join(&self, key: Key, number: u64) -> proto::Join {
         let secret = [&self.salt.0[..], &number.to_be_bytes()].concat();
-        proto::Join { candidacy: number, secret, ..self.seats[&key].join.clone() }
+        let join = proto::Join { candidacy: number, secret, ..self.seats[&key].join.clone() };
+        match self.offers.get(&number) {
+            Some(offer) => offer.answer(join),
+            None => join,
+        }
     }
 
     fn term(&mut self, key: Key, token: u64) -> Option<&mut Term> {

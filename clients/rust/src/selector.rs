@@ -84,7 +84,7 @@ impl Selector {
         }
     }
 
-    pub(crate) fn is_in_own_task(&self) -> bool {
+    fn is_in_own_task(&self) -> bool {
         RUNNING.try_with(|running| Arc::ptr_eq(running, &self.control)) == Ok(true)
     }
 }
@@ -158,7 +158,7 @@ fn pause_after(failures: u32) -> Duration {
 }
 
 /// Runs the task for one term, and returns whether it succeeded.
-async fn run<T, E>(task: &mut impl FnMut(Term) -> T, term: Term) -> bool
+pub(crate) async fn run<T, E>(task: impl FnOnce(Term) -> T, term: Term) -> bool
 where
     T: Future<Output = std::result::Result<(), E>>,
     E: Display,

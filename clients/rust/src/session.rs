@@ -178,7 +178,7 @@ impl Session {
             // A handover is fastest between two clients of one broker, so the first group chooses the address, and
             // rivals choose alike.
             if refusal.is_none() && !std::mem::replace(&mut session.has_had_seat, true) {
-                session.link.prefer(now, join.spread.as_ref().map_or(&join.group, |spread| &spread.set));
+                session.link.prefer(now, &join.group);
                 session.start(now);
             }
             session.seats.enter(now, join, mode, refusal)
@@ -205,6 +205,11 @@ impl Session {
     /// Says that a piece of work which held this term has returned.
     pub fn release(&mut self, now: Time, key: Key, token: u64) {
         self.input(now, |session| session.seats.release(now, key, token));
+    }
+
+    /// Says that a shard's task has failed, so that the broker pauses before it offers that shard again.
+    pub fn fail(&mut self, key: Key) {
+        self.seats.fail(key);
     }
 
     pub fn listeners_returned(&mut self, now: Time, key: Key, token: u64) {

@@ -26,6 +26,8 @@ pub struct Candidacy(pub(crate) Arc<Seat>);
 pub struct Term {
     seat: Arc<Seat>,
     token: u64,
+    /// The number of its slot, and that slot's group.
+    slot: Option<(u32, Arc<str>)>,
     /// Set if this is one piece of work's hold on a latch's term, and true once that has been released.
     hold: Option<Arc<AtomicBool>>,
 }
@@ -51,7 +53,7 @@ impl Candidacy {
     /// Waits for the lead. It fails if the candidacy is refused or evicted, or the client is closed.
     pub async fn term(self) -> Result<Term> {
         let token = self.0.until(|| self.outcome()).await?;
-        Ok(Term { seat: self.0, token, hold: None })
+        Ok(Term::new(self.0, token, None))
     }
 
     fn is_waiting(&self) -> Option<Result<bool>> {
@@ -65,11 +67,16 @@ impl Candidacy {
 }
 
 impl Term {
+    fn new(seat: Arc<Seat>, token: u64, hold: Option<Arc<AtomicBool>>) -> Self {
+        let slot = seat.status().slot.map(|number| (number, format!("{}/{number}", seat.group).into()));
+        Self { seat, token, slot, hold }
+    }
+
     /// Holds a latch's term until it is released, if the latch leads.
     pub(crate) fn of_latch(seat: &Arc<Seat>) -> Option<Self> {
         seat.latch_term()?;
         let token = seat.connection().with(|session, now| session.hold(now, seat.key))?;
-        Some(Self { seat: seat.clone(), token, hold: Some(Arc::default()) })
+        Some(Self::new(seat.clone(), token, Some(Arc::default())))
     }
 
     fn is_released(&self) -> bool {
@@ -80,9 +87,14 @@ impl Term {
         self.seat.term().filter(|lead| lead.token == self.token && !self.is_released())
     }
 
-    /// The group's name.
+    /// The group's name. That of a slot is `GROUP/SLOT`.
     pub fn group(&self) -> &str {
-        &self.seat.group
+        self.slot.as_ref().map_or(&self.seat.group, |(_, group)| group)
+    }
+
+    /// The number of the term's slot, from 0, if its candidate asked for [`slots`](Candidate::slots).
+    pub fn slot(&self) -> Option<u32> {
+        self.slot.as_ref().map(|(number, _)| *number)
     }
 
     /// The fencing token: above that of every earlier term in the group.

@@ -115,6 +115,7 @@ pub fn group(summary: Summary) -> proto::Group {
         name: summary.name.to_string(),
         leader: Some(participant(summary.leader)),
         candidates: summary.candidates.try_into().unwrap_or(u32::MAX),
+        set: None,
     }
 }
 

@@ -213,6 +213,10 @@ impl Connection {
         while let Some((key, notice)) = state.session.poll_notice() {
             match notice {
                 Notice::Warn(refusal) => warn(refusal),
+                Notice::Offered { key: offered, shard } => {
+                    let slot = state.slots.entry(offered).or_default().clone();
+                    state.slots[&key].add_offer(shard, offered, slot);
+                }
                 Notice::Gone => state.slots.remove(&key).expect("each seat has a slot").apply(notice, None),
                 Notice::Stop { token, reason } => {
                     state.slots[&key].apply(notice.clone(), Receipt::of(self, key, &notice));

@@ -1,6 +1,7 @@
 //! One of the session's seats, as latches, terms and selectors use it.
 
 use std::{
+    collections::VecDeque,
     sync::{
         Arc, Mutex, MutexGuard, Weak,
         atomic::{AtomicU64, Ordering::SeqCst},
@@ -25,10 +26,14 @@ pub(crate) struct Status {
     pub waiting: bool,
     /// The token of the latest term, even if that is over.
     pub granted: Option<u64>,
+    /// The number of that term's slot, if the seat wants one.
+    pub slot: Option<u32>,
     pub stop: Option<Reason>,
     pub dismissed: Option<Box<Error>>,
     pub gone: bool,
     listeners: Vec<UnboundedSender<Delivery>>,
+    /// The shards that this member has been offered, with their seats, until [`Seat::next_offer`] takes them.
+    offers: VecDeque<(u32, Key, Arc<Slot>)>,
 }
 
 impl Status {
@@ -98,7 +103,8 @@ impl Slot {
                 status.tell(Ok(Event::Lost { token, reason }), receipt);
             }
             Notice::Lost => self.valid.store(0, SeqCst),
-            Notice::Warn(_) => {}
+            Notice::Slot(number) => status.slot = Some(number),
+            Notice::Warn(_) | Notice::Offered { .. } => {}
             Notice::Dismissed(cause) => {
                 (status.waiting, status.dismissed) = (false, Some(Box::new(cause)));
                 if let Some(failure) = status.failure() {
@@ -109,6 +115,11 @@ impl Slot {
             Notice::Gone => status.gone = true,
         }
         drop(status);
+        self.changed.notify_waiters();
+    }
+
+    pub fn add_offer(&self, shard: u32, key: Key, slot: Arc<Self>) {
+        self.status().offers.push_back((shard, key, slot));
         self.changed.notify_waiters();
     }
 
@@ -161,6 +172,18 @@ impl Seat {
         });
         client.connection().start();
         Arc::new(Self { client: client.clone(), group, key, mode, slot })
+    }
+
+    /// Waits for the next shard that this member is offered, and gives its seat. It gives nothing once the member is
+    /// dismissed. It is cancel safe.
+    pub async fn next_offer(&self) -> Option<(u32, Arc<Self>)> {
+        let next = || {
+            let mut status = self.status();
+            status.offers.pop_front().map(Some).or(status.dismissed.as_ref().map(|_| None))
+        };
+        let (shard, key, slot) = self.until(next).await?;
+        let group = format!("{}/{shard}", self.group).into();
+        Some((shard, Arc::new(Self { client: self.client.clone(), group, key, mode: Mode::Term, slot })))
     }
 
     pub fn connection(&self) -> &Arc<Connection> {

@@ -70,7 +70,7 @@ pub struct Join {
     /// left out; the candidacy then cannot be resumed, and is over for you when you change streams.
     #[prost(bytes = "vec", tag = "4")]
     pub secret: ::prost::alloc::vec::Vec<u8>,
-    /// When the lead is free, the highest priority takes it. Refused in shared groups and with `spread`.
+    /// When the lead is free, the highest priority takes it. Refused in shared groups and in sets.
     #[prost(int32, tag = "5")]
     pub priority: i32,
     /// Asks a sitting leader of lower priority to stop.
@@ -79,19 +79,36 @@ pub struct Join {
     /// Up to 1,024 bytes for observers to read, such as an address.
     #[prost(string, tag = "7")]
     pub value: ::prost::alloc::string::String,
+    /// Ignored.
     #[prost(message, optional, tag = "8")]
     pub spread: ::core::option::Option<Spread>,
+    /// Makes `group` a set, and this candidacy one of its members. Refused in shared groups.
+    #[prost(message, optional, tag = "9")]
+    pub membership: ::core::option::Option<Membership>,
+    /// The number of the candidacy whose `offer` this join answers. If the broker has no such offer open, or wants the
+    /// candidacy no longer, it answers with `lost` and REASON_REBALANCED.
+    #[prost(uint64, tag = "10")]
+    pub member: u64,
 }
-/// Shares the lead of a set of groups evenly among the sessions that join all of them. Join each shard's group with
-/// this message, and then, with it too, the group named `set` itself: that queue is the roster of members, and leading
-/// it means nothing. Leave the roster first. Refused in shared groups.
+/// Ignored.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Spread {
     #[prost(string, tag = "1")]
     pub set: ::prost::alloc::string::String,
-    /// How many groups the set has, besides the roster: 1 to 100,000. All members give the same number.
     #[prost(uint32, tag = "2")]
     pub shards: u32,
+}
+/// A member's part in a set. The set's shards or slots are the ordinary groups `SET/0`, `SET/1` and so on, and the queue
+/// of the group `SET` is the roster of its members. The brokers decide which member stands for which of those groups.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Membership {
+    /// The member is offered only the groups below this number, which is from 1 to 100,000. Members may differ in it.
+    #[prost(uint32, tag = "1")]
+    pub count: u32,
+    /// The member wants one of the groups, and members are served in the order of the roster. Otherwise it wants a fair
+    /// share of them. A join is refused for now while the roster has members of the other kind.
+    #[prost(bool, tag = "2")]
+    pub slots: bool,
 }
 /// Brings a candidacy from an earlier stream to this one, with its place and token.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -108,6 +125,10 @@ pub struct Resume {
 pub struct Leave {
     #[prost(uint64, tag = "1")]
     pub candidacy: u64,
+    /// The work on this shard has failed. The broker pauses before it offers the shard to the same member again, for
+    /// 100 ms at first and up to 5 s.
+    #[prost(bool, tag = "2")]
+    pub failed: bool,
 }
 /// Replaces a candidacy's value. Its term and place stay. A value of over 1,024 bytes ends the stream.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -187,7 +208,7 @@ pub struct Renewed {
 pub struct Event {
     #[prost(uint64, tag = "1")]
     pub candidacy: u64,
-    #[prost(oneof = "event::Kind", tags = "2, 3, 4, 5")]
+    #[prost(oneof = "event::Kind", tags = "2, 3, 4, 5, 6")]
     pub kind: ::core::option::Option<event::Kind>,
 }
 /// Nested message and enum types in `Event`.
@@ -202,11 +223,19 @@ pub mod event {
         Stop(super::Stop),
         #[prost(message, tag = "5")]
         Lost(super::Lost),
+        #[prost(message, tag = "6")]
+        Offer(super::Offer),
     }
 }
 /// The candidacy has its place in the queue, behind another.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Waiting {}
+/// Asks a member to stand for the group `SET/SHARD`. An offer that is not answered may be repeated.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Offer {
+    #[prost(uint32, tag = "1")]
+    pub shard: u32,
+}
 /// The candidacy leads, until the deadline.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Elected {
@@ -363,6 +392,10 @@ pub struct ListGroupsRequest {
     /// The previous page's `next_page_token`.
     #[prost(string, tag = "3")]
     pub page_token: ::prost::alloc::string::String,
+    /// Shows a set as one entry, with its `set` field, and leaves its shards or slots out. To see those, list the prefix
+    /// `SET/`.
+    #[prost(bool, tag = "4")]
+    pub fold_sets: bool,
 }
 /// A page of groups.
 #[derive(Clone, PartialEq, ::prost::Message)]
@@ -374,7 +407,7 @@ pub struct ListGroupsResponse {
     pub next_page_token: ::prost::alloc::string::String,
 }
 /// A group in a listing.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+#[derive(Clone, PartialEq, ::prost::Message)]
 pub struct Group {
     #[prost(string, tag = "1")]
     pub name: ::prost::alloc::string::String,
@@ -383,6 +416,39 @@ pub struct Group {
     /// The length of the queue, with the leader.
     #[prost(uint32, tag = "3")]
     pub candidates: u32,
+    /// With `fold_sets`, if the group is a set's roster. It then has no `leader`.
+    #[prost(message, optional, tag = "4")]
+    pub set: ::core::option::Option<Set>,
+}
+/// A set in a listing.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct Set {
+    /// The highest count that a member gives.
+    #[prost(uint32, tag = "1")]
+    pub count: u32,
+    #[prost(bool, tag = "2")]
+    pub slots: bool,
+    /// How many of its shards or slots have a leader.
+    #[prost(uint32, tag = "3")]
+    pub led: u32,
+    /// The first 1,000 members, in the order in which they joined.
+    #[prost(message, repeated, tag = "4")]
+    pub shares: ::prost::alloc::vec::Vec<Share>,
+}
+/// What one member of a set leads.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Share {
+    #[prost(string, tag = "1")]
+    pub id: ::prost::alloc::string::String,
+    /// Names the member in `Transfer` and `Evict`.
+    #[prost(string, tag = "2")]
+    pub handle: ::prost::alloc::string::String,
+    /// The count that this member gives.
+    #[prost(uint32, tag = "3")]
+    pub count: u32,
+    /// How many shards or slots it leads.
+    #[prost(uint32, tag = "4")]
+    pub led: u32,
 }
 /// The token to check.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -501,7 +567,7 @@ pub enum Reason {
     Evicted = 5,
     /// A candidate of higher priority takes over.
     Preempted = 6,
-    /// Its session leads more than its share of a spread set.
+    /// Its shard or slot goes to another member of the set.
     Rebalanced = 7,
     /// The broker does not accept it; see `Lost.code` and `Lost.message`.
     Refused = 8,
@@ -737,6 +803,13 @@ pub mod leadership_client {
         ///     renewing, and resume the candidacy as STANDING_LEADING.
         /// 11. If you answer "do I lead?" for work that you cannot see, as a latch does, choose a stop margin. Answer no from
         ///     that long before the deadline, and send `leave` no sooner than that long after your last possible yes.
+        ///
+        /// SETS AND SLOTS
+        ///
+        /// 12. A join with a `membership` takes a place on a set's roster. It is never elected there, but gets offers.
+        /// 13. Answer an `offer` with one new join for the group `SET/SHARD`, which names the member's candidacy. That is an
+        ///     ordinary candidacy. Do not join again when it ends: the broker makes a new offer if it wants one.
+        /// 14. Leave the roster before you leave its shards or your slot, or they are offered to you again.
         ///
         /// EVENTS OF ONE CANDIDACY
         ///
@@ -1048,6 +1121,13 @@ pub mod leadership_server {
         ///     renewing, and resume the candidacy as STANDING_LEADING.
         /// 11. If you answer "do I lead?" for work that you cannot see, as a latch does, choose a stop margin. Answer no from
         ///     that long before the deadline, and send `leave` no sooner than that long after your last possible yes.
+        ///
+        /// SETS AND SLOTS
+        ///
+        /// 12. A join with a `membership` takes a place on a set's roster. It is never elected there, but gets offers.
+        /// 13. Answer an `offer` with one new join for the group `SET/SHARD`, which names the member's candidacy. That is an
+        ///     ordinary candidacy. Do not join again when it ends: the broker makes a new offer if it wants one.
+        /// 14. Leave the roster before you leave its shards or your slot, or they are offered to you again.
         ///
         /// EVENTS OF ONE CANDIDACY
         ///

@@ -30,10 +30,14 @@ impl<'a> Options<'a> {
     }
 
     pub fn candidate(self, group: &str) -> Candidate {
-        Candidate::new(group)
+        let candidate = Candidate::new(group)
             .priority(self.value("priority=").map_or(0, |priority| priority.parse().expect("a priority")))
             .preempt(self.has("preempt"))
-            .value(self.value("value=").unwrap_or_default())
+            .value(self.value("value=").unwrap_or_default());
+        match self.value("slots=") {
+            Some(count) => candidate.slots(count.parse().expect("a number of slots")),
+            None => candidate,
+        }
     }
 }
 
@@ -85,6 +89,7 @@ impl Task {
     /// Prints the event `began`, works, and prints the event `ended`.
     pub async fn work(&self, term: Term, began: &str, ended: &str) {
         let (group, token) = (term.group(), term.token());
+        term.slot().into_iter().for_each(|slot| print("slot", group, &[&slot]));
         print(began, group, &[&token]);
         *self.term.lock().unwrap() = Some(term.clone());
         let held = async {

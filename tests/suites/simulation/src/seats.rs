@@ -161,7 +161,7 @@ impl World<'_> {
                 self.record(Some(client), Some(group), Record::Left);
             }
             Notice::Dismissed(cause) => self.fail(Violation::Stalled(format!("c{client} is out for good: {cause}"))),
-            Notice::Gone => {}
+            Notice::Offered { .. } | Notice::Slot(_) | Notice::Gone => {}
         }
     }
 

@@ -50,7 +50,7 @@ fn joins() -> impl Strategy<Value = proto::Join> {
     let fields = (numbers(), groups(), texts(&["x"]), secrets, rank, values(), option::weighted(0.2, spread));
     fields.prop_map(|(candidacy, group, id, secret, rank, value, spread)| {
         let (priority, preempt) = rank.unwrap_or_default();
-        proto::Join { candidacy, group, id, secret, priority, preempt, value, spread }
+        proto::Join { candidacy, group, id, secret, priority, preempt, value, spread, membership: None, member: 0 }
     })
 }
 
@@ -79,7 +79,7 @@ fn requests() -> impl Strategy<Value = proto::SessionRequest> {
     }
     let resumes = (option::weighted(0.98, joins()), mostly(&[1, 2, 3]));
     let resumes = few(resumes.prop_map(|(join, standing)| proto::Resume { join, standing }));
-    let leaves = few(numbers().prop_map(|candidacy| proto::Leave { candidacy }));
+    let leaves = few(numbers().prop_map(|candidacy| proto::Leave { candidacy, failed: candidacy % 2 == 0 }));
     let publishes = few((numbers(), values()).prop_map(|(candidacy, value)| proto::Publish { candidacy, value }));
     let renewal = option::weighted(0.2, any::<u64>().prop_map(|stamp| proto::Renew { stamp }));
     (option::weighted(0.02, opens()), resumes, leaves, few(joins()), publishes, renewal).prop_map(

@@ -66,7 +66,7 @@ class _ReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     REASON_PREEMPTED: _Reason.ValueType  # 6
     """A candidate of higher priority takes over."""
     REASON_REBALANCED: _Reason.ValueType  # 7
-    """Its session leads more than its share of a spread set."""
+    """Its shard or slot goes to another member of the set."""
     REASON_REFUSED: _Reason.ValueType  # 8
     """The broker does not accept it; see `Lost.code` and `Lost.message`."""
 
@@ -87,7 +87,7 @@ REASON_EVICTED: Reason.ValueType  # 5
 REASON_PREEMPTED: Reason.ValueType  # 6
 """A candidate of higher priority takes over."""
 REASON_REBALANCED: Reason.ValueType  # 7
-"""Its session leads more than its share of a spread set."""
+"""Its shard or slot goes to another member of the set."""
 REASON_REFUSED: Reason.ValueType  # 8
 """The broker does not accept it; see `Lost.code` and `Lost.message`."""
 global___Reason = Reason
@@ -246,6 +246,8 @@ class Join(google.protobuf.message.Message):
     PREEMPT_FIELD_NUMBER: builtins.int
     VALUE_FIELD_NUMBER: builtins.int
     SPREAD_FIELD_NUMBER: builtins.int
+    MEMBERSHIP_FIELD_NUMBER: builtins.int
+    MEMBER_FIELD_NUMBER: builtins.int
     candidacy: builtins.int
     """Names the candidacy in all later messages. Choose a number that this session has never used."""
     group: builtins.str
@@ -260,13 +262,23 @@ class Join(google.protobuf.message.Message):
     left out; the candidacy then cannot be resumed, and is over for you when you change streams.
     """
     priority: builtins.int
-    """When the lead is free, the highest priority takes it. Refused in shared groups and with `spread`."""
+    """When the lead is free, the highest priority takes it. Refused in shared groups and in sets."""
     preempt: builtins.bool
     """Asks a sitting leader of lower priority to stop."""
     value: builtins.str
     """Up to 1,024 bytes for observers to read, such as an address."""
+    member: builtins.int
+    """The number of the candidacy whose `offer` this join answers. If the broker has no such offer open, or wants the
+    candidacy no longer, it answers with `lost` and REASON_REBALANCED.
+    """
     @property
-    def spread(self) -> global___Spread: ...
+    def spread(self) -> global___Spread:
+        """Ignored."""
+
+    @property
+    def membership(self) -> global___Membership:
+        """Makes `group` a set, and this candidacy one of its members. Refused in shared groups."""
+
     def __init__(
         self,
         *,
@@ -278,18 +290,17 @@ class Join(google.protobuf.message.Message):
         preempt: builtins.bool = ...,
         value: builtins.str = ...,
         spread: global___Spread | None = ...,
+        membership: global___Membership | None = ...,
+        member: builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["spread", b"spread"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["candidacy", b"candidacy", "group", b"group", "id", b"id", "preempt", b"preempt", "priority", b"priority", "secret", b"secret", "spread", b"spread", "value", b"value"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["membership", b"membership", "spread", b"spread"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["candidacy", b"candidacy", "group", b"group", "id", b"id", "member", b"member", "membership", b"membership", "preempt", b"preempt", "priority", b"priority", "secret", b"secret", "spread", b"spread", "value", b"value"]) -> None: ...
 
 global___Join = Join
 
 @typing.final
 class Spread(google.protobuf.message.Message):
-    """Shares the lead of a set of groups evenly among the sessions that join all of them. Join each shard's group with
-    this message, and then, with it too, the group named `set` itself: that queue is the roster of members, and leading
-    it means nothing. Leave the roster first. Refused in shared groups.
-    """
+    """Ignored."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -297,7 +308,6 @@ class Spread(google.protobuf.message.Message):
     SHARDS_FIELD_NUMBER: builtins.int
     set: builtins.str
     shards: builtins.int
-    """How many groups the set has, besides the roster: 1 to 100,000. All members give the same number."""
     def __init__(
         self,
         *,
@@ -307,6 +317,32 @@ class Spread(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["set", b"set", "shards", b"shards"]) -> None: ...
 
 global___Spread = Spread
+
+@typing.final
+class Membership(google.protobuf.message.Message):
+    """A member's part in a set. The set's shards or slots are the ordinary groups `SET/0`, `SET/1` and so on, and the queue
+    of the group `SET` is the roster of its members. The brokers decide which member stands for which of those groups.
+    """
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    COUNT_FIELD_NUMBER: builtins.int
+    SLOTS_FIELD_NUMBER: builtins.int
+    count: builtins.int
+    """The member is offered only the groups below this number, which is from 1 to 100,000. Members may differ in it."""
+    slots: builtins.bool
+    """The member wants one of the groups, and members are served in the order of the roster. Otherwise it wants a fair
+    share of them. A join is refused for now while the roster has members of the other kind.
+    """
+    def __init__(
+        self,
+        *,
+        count: builtins.int = ...,
+        slots: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["count", b"count", "slots", b"slots"]) -> None: ...
+
+global___Membership = Membership
 
 @typing.final
 class Resume(google.protobuf.message.Message):
@@ -341,13 +377,19 @@ class Leave(google.protobuf.message.Message):
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
     CANDIDACY_FIELD_NUMBER: builtins.int
+    FAILED_FIELD_NUMBER: builtins.int
     candidacy: builtins.int
+    failed: builtins.bool
+    """The work on this shard has failed. The broker pauses before it offers the shard to the same member again, for
+    100 ms at first and up to 5 s.
+    """
     def __init__(
         self,
         *,
         candidacy: builtins.int = ...,
+        failed: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["candidacy", b"candidacy"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["candidacy", b"candidacy", "failed", b"failed"]) -> None: ...
 
 global___Leave = Leave
 
@@ -531,6 +573,7 @@ class Event(google.protobuf.message.Message):
     ELECTED_FIELD_NUMBER: builtins.int
     STOP_FIELD_NUMBER: builtins.int
     LOST_FIELD_NUMBER: builtins.int
+    OFFER_FIELD_NUMBER: builtins.int
     candidacy: builtins.int
     @property
     def waiting(self) -> global___Waiting: ...
@@ -540,6 +583,8 @@ class Event(google.protobuf.message.Message):
     def stop(self) -> global___Stop: ...
     @property
     def lost(self) -> global___Lost: ...
+    @property
+    def offer(self) -> global___Offer: ...
     def __init__(
         self,
         *,
@@ -548,10 +593,11 @@ class Event(google.protobuf.message.Message):
         elected: global___Elected | None = ...,
         stop: global___Stop | None = ...,
         lost: global___Lost | None = ...,
+        offer: global___Offer | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["elected", b"elected", "kind", b"kind", "lost", b"lost", "stop", b"stop", "waiting", b"waiting"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["candidacy", b"candidacy", "elected", b"elected", "kind", b"kind", "lost", b"lost", "stop", b"stop", "waiting", b"waiting"]) -> None: ...
-    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["waiting", "elected", "stop", "lost"] | None: ...
+    def HasField(self, field_name: typing.Literal["elected", b"elected", "kind", b"kind", "lost", b"lost", "offer", b"offer", "stop", b"stop", "waiting", b"waiting"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["candidacy", b"candidacy", "elected", b"elected", "kind", b"kind", "lost", b"lost", "offer", b"offer", "stop", b"stop", "waiting", b"waiting"]) -> None: ...
+    def WhichOneof(self, oneof_group: typing.Literal["kind", b"kind"]) -> typing.Literal["waiting", "elected", "stop", "lost", "offer"] | None: ...
 
 global___Event = Event
 
@@ -566,6 +612,23 @@ class Waiting(google.protobuf.message.Message):
     ) -> None: ...
 
 global___Waiting = Waiting
+
+@typing.final
+class Offer(google.protobuf.message.Message):
+    """Asks a member to stand for the group `SET/SHARD`. An offer that is not answered may be repeated."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    SHARD_FIELD_NUMBER: builtins.int
+    shard: builtins.int
+    def __init__(
+        self,
+        *,
+        shard: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["shard", b"shard"]) -> None: ...
+
+global___Offer = Offer
 
 @typing.final
 class Elected(google.protobuf.message.Message):
@@ -903,20 +966,26 @@ class ListGroupsRequest(google.protobuf.message.Message):
     PREFIX_FIELD_NUMBER: builtins.int
     PAGE_SIZE_FIELD_NUMBER: builtins.int
     PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    FOLD_SETS_FIELD_NUMBER: builtins.int
     prefix: builtins.str
     """Only names that start with this."""
     page_size: builtins.int
     """The default is 100; more than 1,000 counts as 1,000."""
     page_token: builtins.str
     """The previous page's `next_page_token`."""
+    fold_sets: builtins.bool
+    """Shows a set as one entry, with its `set` field, and leaves its shards or slots out. To see those, list the prefix
+    `SET/`.
+    """
     def __init__(
         self,
         *,
         prefix: builtins.str = ...,
         page_size: builtins.int = ...,
         page_token: builtins.str = ...,
+        fold_sets: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["page_size", b"page_size", "page_token", b"page_token", "prefix", b"prefix"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["fold_sets", b"fold_sets", "page_size", b"page_size", "page_token", b"page_token", "prefix", b"prefix"]) -> None: ...
 
 global___ListGroupsRequest = ListGroupsRequest
 
@@ -951,22 +1020,88 @@ class Group(google.protobuf.message.Message):
     NAME_FIELD_NUMBER: builtins.int
     LEADER_FIELD_NUMBER: builtins.int
     CANDIDATES_FIELD_NUMBER: builtins.int
+    SET_FIELD_NUMBER: builtins.int
     name: builtins.str
     candidates: builtins.int
     """The length of the queue, with the leader."""
     @property
     def leader(self) -> global___Participant: ...
+    @property
+    def set(self) -> global___Set:
+        """With `fold_sets`, if the group is a set's roster. It then has no `leader`."""
+
     def __init__(
         self,
         *,
         name: builtins.str = ...,
         leader: global___Participant | None = ...,
         candidates: builtins.int = ...,
+        set: global___Set | None = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["leader", b"leader"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["candidates", b"candidates", "leader", b"leader", "name", b"name"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["leader", b"leader", "set", b"set"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["candidates", b"candidates", "leader", b"leader", "name", b"name", "set", b"set"]) -> None: ...
 
 global___Group = Group
+
+@typing.final
+class Set(google.protobuf.message.Message):
+    """A set in a listing."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    COUNT_FIELD_NUMBER: builtins.int
+    SLOTS_FIELD_NUMBER: builtins.int
+    LED_FIELD_NUMBER: builtins.int
+    SHARES_FIELD_NUMBER: builtins.int
+    count: builtins.int
+    """The highest count that a member gives."""
+    slots: builtins.bool
+    led: builtins.int
+    """How many of its shards or slots have a leader."""
+    @property
+    def shares(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Share]:
+        """The first 1,000 members, in the order in which they joined."""
+
+    def __init__(
+        self,
+        *,
+        count: builtins.int = ...,
+        slots: builtins.bool = ...,
+        led: builtins.int = ...,
+        shares: collections.abc.Iterable[global___Share] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["count", b"count", "led", b"led", "shares", b"shares", "slots", b"slots"]) -> None: ...
+
+global___Set = Set
+
+@typing.final
+class Share(google.protobuf.message.Message):
+    """What one member of a set leads."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    HANDLE_FIELD_NUMBER: builtins.int
+    COUNT_FIELD_NUMBER: builtins.int
+    LED_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    handle: builtins.str
+    """Names the member in `Transfer` and `Evict`."""
+    count: builtins.int
+    """The count that this member gives."""
+    led: builtins.int
+    """How many shards or slots it leads."""
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        handle: builtins.str = ...,
+        count: builtins.int = ...,
+        led: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["count", b"count", "handle", b"handle", "id", b"id", "led", b"led"]) -> None: ...
+
+global___Share = Share
 
 @typing.final
 class CheckTokenRequest(google.protobuf.message.Message):

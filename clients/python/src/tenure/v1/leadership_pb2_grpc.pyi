@@ -107,6 +107,13 @@ class LeadershipStub:
     11. If you answer "do I lead?" for work that you cannot see, as a latch does, choose a stop margin. Answer no from
         that long before the deadline, and send `leave` no sooner than that long after your last possible yes.
 
+    SETS AND SLOTS
+
+    12. A join with a `membership` takes a place on a set's roster. It is never elected there, but gets offers.
+    13. Answer an `offer` with one new join for the group `SET/SHARD`, which names the member's candidacy. That is an
+        ordinary candidacy. Do not join again when it ends: the broker makes a new offer if it wants one.
+    14. Leave the roster before you leave its shards or your slot, or they are offered to you again.
+
     EVENTS OF ONE CANDIDACY
 
     `waiting`, `elected`, `stop` and `lost` come in that order. Any but `lost` may be missing, and may be repeated on
@@ -283,6 +290,13 @@ class LeadershipAsyncStub:
         renewing, and resume the candidacy as STANDING_LEADING.
     11. If you answer "do I lead?" for work that you cannot see, as a latch does, choose a stop margin. Answer no from
         that long before the deadline, and send `leave` no sooner than that long after your last possible yes.
+
+    SETS AND SLOTS
+
+    12. A join with a `membership` takes a place on a set's roster. It is never elected there, but gets offers.
+    13. Answer an `offer` with one new join for the group `SET/SHARD`, which names the member's candidacy. That is an
+        ordinary candidacy. Do not join again when it ends: the broker makes a new offer if it wants one.
+    14. Leave the roster before you leave its shards or your slot, or they are offered to you again.
 
     EVENTS OF ONE CANDIDACY
 
@@ -462,6 +476,13 @@ class LeadershipServicer(metaclass=abc.ABCMeta):
             renewing, and resume the candidacy as STANDING_LEADING.
         11. If you answer "do I lead?" for work that you cannot see, as a latch does, choose a stop margin. Answer no from
             that long before the deadline, and send `leave` no sooner than that long after your last possible yes.
+
+        SETS AND SLOTS
+
+        12. A join with a `membership` takes a place on a set's roster. It is never elected there, but gets offers.
+        13. Answer an `offer` with one new join for the group `SET/SHARD`, which names the member's candidacy. That is an
+            ordinary candidacy. Do not join again when it ends: the broker makes a new offer if it wants one.
+        14. Leave the roster before you leave its shards or your slot, or they are offered to you again.
 
         EVENTS OF ONE CANDIDACY
 

@@ -5,7 +5,7 @@ use std::{iter, time::Duration};
 use tenure_client::{
     clock::Time,
     proto::{self, Reason, State, event::Kind},
-    session::{Address, Config, Mode, Salt},
+    session::{Address, Config, Mode, Notice, Salt},
     watch::Watch,
 };
 
@@ -31,6 +31,7 @@ struct Stage {
     usual_error: &'static str,
     /// How often in ten a trial is accepted.
     health: usize,
+    has_sets: bool,
 }
 
 impl Stage {
@@ -45,7 +46,8 @@ impl Stage {
             stop_margin: lease / dice.pick(&[2, 5, 100]),
             salt: Salt([dice.below(256) as u8; 16]),
         };
-        Self { now: Time::from_secs(100), config, usual_error: dice.pick(&ERRORS), health: dice.pick(&[1, 5, 9]), dice }
+        let (usual_error, health) = (dice.pick(&ERRORS), dice.pick(&[1, 5, 9]));
+        Self { now: Time::from_secs(100), config, usual_error, health, has_sets: seed % 2 == 1, dice }
     }
 
     fn addresses(&mut self) -> Vec<Address> {
@@ -81,7 +83,8 @@ impl Stage {
 
     fn event(&mut self, candidacy: u64, token: u64) -> proto::Event {
         let pause = Duration::from_millis(self.dice.pick(&[0, 100, 2000])).try_into().ok();
-        let kind = match self.dice.below(6) {
+        let kind = match self.dice.below(if self.has_sets { 9 } else { 6 }) {
+            6.. => Kind::Offer(proto::Offer { shard: self.dice.pick(&[0, 1, 99_999]) }),
             0 => Kind::Waiting(proto::Waiting {}),
             1 => Kind::Stop(proto::Stop { reason: self.reason(), grace: pause }),
             2 => Kind::Lost(proto::Lost {
@@ -119,13 +122,19 @@ pub fn session(seed: u64) -> Vec<String> {
         let (candidacy, base) = (stage.dice.between(number.max(3) - 2, number.max(3)), (1 << 53) + 1);
         match stage.dice.below(100) {
             0..8 => {
-                let spread = stage.dice.one_in(4).then(|| proto::Spread { set: "set".into(), shards: 1 });
-                let join = proto::Join { group: stage.name(), id: "me".into(), spread, ..proto::Join::default() };
+                let membership = (stage.has_sets && !stage.dice.one_in(4))
+                    .then(|| proto::Membership { count: 2, slots: stage.dice.one_in(2) });
+                let join = proto::Join { group: stage.name(), id: "me".into(), membership, ..proto::Join::default() };
                 key = session.enter(now, join, stage.dice.pick(&[Mode::Latch, Mode::Term]));
             }
             8..10 => session.publish(now, seat, stage.dice.pick(&["", "v", "ééé"]).into()),
             10..12 => session.resign(now, seat),
             12..17 => _ = session.hold(now, seat),
+            17 if stage.has_sets => {
+                session.fail(now, seat);
+                session.resign(now, seat);
+                session.release(now, seat, base + candidacy);
+            }
             17..21 => session.release(now, seat, base + candidacy),
             21..24 => session.listeners_returned(now, seat, base + candidacy),
             24 if stage.dice.one_in(2) => session.close(now),
@@ -158,6 +167,11 @@ pub fn session(seed: u64) -> Vec<String> {
                 );
             }
             _ => session.handle_end(now, stream, parse_error(stage.error())),
+        }
+        while let Some((_, notice)) = session.poll_notice() {
+            if let Notice::Offered { key: offered, .. } = notice {
+                key = offered;
+            }
         }
         while session.link().address_of(attempt + 1).is_some() {
             attempt += 1;

@@ -7,7 +7,9 @@ mod arbitrary;
 mod player;
 mod scribe;
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
+
+use tenure_client::proto::{Join, SessionRequest};
 
 pub use self::{player::play, scribe::Scribe};
 use crate::{Tally, world::World};
@@ -32,7 +34,12 @@ pub fn choose() -> String {
     let (mut seen, mut chosen) = (HashSet::new(), String::new());
     for script in simulated.chain(arbitrary) {
         let steps = play(script.iter().take(LONGEST_SCRIPT).map(String::as_str));
-        let novelties: Vec<_> = (0..steps.len()).filter(|&step| seen.insert(kind_of(&steps[step]))).collect();
+        let mut roles = HashMap::new();
+        let is_novel = |&step: &usize| {
+            let (plain, in_set) = (kind_of(&steps[step]), kinds_in_sets(&steps[step], &mut roles));
+            in_set.into_iter().chain([plain]).filter(|kind| seen.insert(kind.clone())).count() > 0
+        };
+        let novelties: Vec<_> = (0..steps.len()).filter(is_novel).collect();
         if let Some(last) = novelties.last() {
             // The steps that follow show what the novel one has left behind.
             chosen.extend(steps.iter().take(last + 8).map(String::as_str));
@@ -49,4 +56,38 @@ fn kind_of(step: &str) -> Vec<String> {
     kinds[1..].sort();
     kinds.dedup();
     kinds
+}
+
+/// What a step does to each seat that belongs to a set, and what it sends for such seats. `roles` has their keys.
+fn kinds_in_sets(step: &str, roles: &mut HashMap<String, &'static str>) -> Vec<Vec<String>> {
+    let role_of = |join: &Join| match join.membership {
+        Some(membership) => Some(if membership.slots { "slots" } else { "spread" }),
+        None => (join.member != 0).then_some("shard"),
+    };
+    let lines: Vec<Vec<_>> = step.lines().map(|line| line.split(' ').skip(1).collect()).collect();
+    let input = lines[0].get(1).copied().unwrap_or_default();
+    let (mut told, mut sent) = (HashMap::<_, Vec<String>>::new(), Vec::new());
+    for words in &lines[1..] {
+        match words[..] {
+            ["key", key] if input == "enter" => {
+                roles.extend(role_of(&player::decode(lines[0][3])).map(|role| (key.into(), role)));
+            }
+            ["request", message] if !roles.is_empty() => {
+                let SessionRequest { resume, leave, join, .. } = player::decode(message);
+                let resumes = resume.iter().filter_map(|it| Some((role_of(it.join.as_ref()?)?, it.standing)));
+                sent.extend(resumes.map(|(role, standing)| format!("resume {role} {standing}")));
+                sent.extend(join.iter().filter_map(role_of).map(|role| format!("join {role}")));
+                sent.extend(leave.iter().filter(|leave| leave.failed).map(|_| "failed".into()));
+            }
+            [key, notice, ref details @ ..] if roles.contains_key(key) => {
+                let detail =
+                    if notice == "offered" || notice == "slot" || notice == "elected" { None } else { details.last() };
+                let kind = told.entry(key).or_insert_with(|| vec![roles[key].into(), input.into()]);
+                kind.push(format!("{notice} {detail:?}"));
+                roles.extend((notice == "offered").then(|| (details[0].into(), "shard")));
+            }
+            _ => {}
+        }
+    }
+    told.into_values().chain(sent.into_iter().map(|kind| vec![kind])).collect()
 }

@@ -55,6 +55,7 @@ fn step_session(session: &mut Session, keys: &mut Vec<Key>, config: &Config, now
             outputs.extend(failure.map(|cause| format!("error {}", code(&cause))));
         }
         ["resign", key] => session.resign(now, number(key)),
+        ["fail", key] => session.fail(number(key)),
         ["hold", key] => outputs.extend(session.hold(now, number(key)).map(|token| format!("held {token}"))),
         ["release", key, token] => session.release(now, number(key), number(token)),
         ["listened", key, token] => session.listeners_returned(now, number(key), number(token)),
@@ -69,7 +70,12 @@ fn step_session(session: &mut Session, keys: &mut Vec<Key>, config: &Config, now
         _ => panic!("unknown input {input:?}"),
     }
     outputs.extend(iter::from_fn(|| session.poll_order()).map(order));
-    outputs.extend(iter::from_fn(|| session.poll_notice()).map(|(key, told)| format!("{key} {}", notice(told))));
+    while let Some((key, told)) = session.poll_notice() {
+        if let Notice::Offered { key, .. } = told {
+            keys.push(key);
+        }
+        outputs.push(format!("{key} {}", notice(told)));
+    }
     // Each answer is asked for just before and at each moment at which the clock alone can change it.
     let edges =
         session.deadline().into_iter().flat_map(|deadline| [deadline.saturating_sub(config.stop_margin), deadline]);
@@ -119,6 +125,8 @@ fn order(order: Order) -> String {
 fn notice(notice: Notice) -> String {
     match notice {
         Notice::Waiting => "waiting".into(),
+        Notice::Offered { key, shard } => format!("offered {key} {shard}"),
+        Notice::Slot(slot) => format!("slot {slot}"),
         Notice::Elected { token } => format!("elected {token}"),
         Notice::Stop { token, reason } => format!("stop {token} {reason}"),
         Notice::Lost => "lost".into(),
@@ -162,7 +170,7 @@ fn number<T: FromStr>(word: &str) -> T {
     word.parse().unwrap_or_else(|_| panic!("{word} is no number"))
 }
 
-fn decode<T: Message + Default>(word: &str) -> T {
+pub(super) fn decode<T: Message + Default>(word: &str) -> T {
     T::decode(&*hex::decode(given(word).unwrap_or_default()).expect("hex")).expect("a message")
 }
 

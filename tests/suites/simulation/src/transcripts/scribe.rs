@@ -98,6 +98,10 @@ impl Scribe {
         self.write(now, format_args!("resign {key}")).resign(now, key);
     }
 
+    pub fn fail(&mut self, now: Time, key: Key) {
+        self.write(now, format_args!("fail {key}")).fail(key);
+    }
+
     pub fn hold(&mut self, now: Time, key: Key) -> Option<u64> {
         self.write(now, format_args!("hold {key}")).hold(now, key)
     }

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tenure/v1/leadership.proto.
  */
 export const file_tenure_v1_leadership: GenFile = /*@__PURE__*/
-  fileDesc("Chp0ZW51cmUvdjEvbGVhZGVyc2hpcC5wcm90bxIJdGVudXJlLnYxItgBCg5TZXNzaW9uUmVxdWVzdBIdCgRvcGVuGAEgASgLMg8udGVudXJlLnYxLk9wZW4SIQoGcmVzdW1lGAIgAygLMhEudGVudXJlLnYxLlJlc3VtZRIfCgVsZWF2ZRgDIAMoCzIQLnRlbnVyZS52MS5MZWF2ZRIdCgRqb2luGAQgAygLMg8udGVudXJlLnYxLkpvaW4SIwoHcHVibGlzaBgFIAMoCzISLnRlbnVyZS52MS5QdWJsaXNoEh8KBXJlbmV3GAYgASgLMhAudGVudXJlLnYxLlJlbmV3IqsBCgRPcGVuEigKBWxlYXNlGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg8KB2F0dGVtcHQYAiABKA0SIwoHcHJvY2VzcxgDIAEoCzISLnRlbnVyZS52MS5Qcm9jZXNzEhUKDWhpZ2hlc3RfdG9rZW4YBCABKAQSLAoJdGltZV9sZWZ0GAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIj4KB1Byb2Nlc3MSCwoDcGlkGAEgASgNEhUKDXBpZF9uYW1lc3BhY2UYAiABKAkSDwoHYm9vdF9pZBgDIAEoCSKZAQoESm9pbhIRCgljYW5kaWRhY3kYASABKAQSDQoFZ3JvdXAYAiABKAkSCgoCaWQYAyABKAkSDgoGc2VjcmV0GAQgASgMEhAKCHByaW9yaXR5GAUgASgFEg8KB3ByZWVtcHQYBiABKAgSDQoFdmFsdWUYByABKAkSIQoGc3ByZWFkGAggASgLMhEudGVudXJlLnYxLlNwcmVhZCIlCgZTcHJlYWQSCwoDc2V0GAEgASgJEg4KBnNoYXJkcxgCIAEoDSJOCgZSZXN1bWUSHQoEam9pbhgBIAEoCzIPLnRlbnVyZS52MS5Kb2luEiUKCHN0YW5kaW5nGAIgASgOMhMudGVudXJlLnYxLlN0YW5kaW5nIhoKBUxlYXZlEhEKCWNhbmRpZGFjeRgBIAEoBCIrCgdQdWJsaXNoEhEKCWNhbmRpZGFjeRgBIAEoBBINCgV2YWx1ZRgCIAEoCSIWCgVSZW5ldxINCgVzdGFtcBgBIAEoBCJ7Cg9TZXNzaW9uUmVzcG9uc2USIQoGb3BlbmVkGAEgASgLMhEudGVudXJlLnYxLk9wZW5lZBIgCgZldmVudHMYAiADKAsyEC50ZW51cmUudjEuRXZlbnQSIwoHcmVuZXdlZBgDIAEoCzISLnRlbnVyZS52MS5SZW5ld2VkIncKBk9wZW5lZBISCgpjbHVzdGVyX2lkGAEgASgJEigKBWxlYXNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEgwKBHRpZWQYAyABKAgSIQoGbGltaXRzGAQgASgLMhEudGVudXJlLnYxLkxpbWl0cyKtAQoGTGltaXRzEi4KC3JlbmV3X2V2ZXJ5GAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEisKCHBhdGllbmNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg0KBWJhdGNoGAMgASgNEg4KBndpbmRvdxgEIAEoDRISCgpuYW1lX2J5dGVzGAUgASgNEhMKC3ZhbHVlX2J5dGVzGAYgASgNIkYKB1JlbmV3ZWQSDQoFc3RhbXAYASABKAQSLAoJdmFsaWRfZm9yGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIrIBCgVFdmVudBIRCgljYW5kaWRhY3kYASABKAQSJQoHd2FpdGluZxgCIAEoCzISLnRlbnVyZS52MS5XYWl0aW5nSAASJQoHZWxlY3RlZBgDIAEoCzISLnRlbnVyZS52MS5FbGVjdGVkSAASHwoEc3RvcBgEIAEoCzIPLnRlbnVyZS52MS5TdG9wSAASHwoEbG9zdBgFIAEoCzIPLnRlbnVyZS52MS5Mb3N0SABCBgoEa2luZCIJCgdXYWl0aW5nIhgKB0VsZWN0ZWQSDQoFdG9rZW4YASABKAQiUwoEU3RvcBIhCgZyZWFzb24YASABKA4yES50ZW51cmUudjEuUmVhc29uEigKBWdyYWNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIngKBExvc3QSIQoGcmVhc29uGAEgASgOMhEudGVudXJlLnYxLlJlYXNvbhIPCgdtZXNzYWdlGAIgASgJEgwKBGNvZGUYAyABKAUSLgoLcmV0cnlfYWZ0ZXIYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24ijwEKC1BhcnRpY2lwYW50EgoKAmlkGAEgASgJEg4KBmhhbmRsZRgCIAEoCRINCgV0b2tlbhgDIAEoBBIQCghwcmlvcml0eRgEIAEoBRINCgV2YWx1ZRgFIAEoCRIPCgdmb3JlaWduGAYgASgIEiMKCHN0b3BwaW5nGAcgASgOMhEudGVudXJlLnYxLlJlYXNvbiIfCg5PYnNlcnZlUmVxdWVzdBINCgVncm91cBgBIAEoCSJaCg9PYnNlcnZlUmVzcG9uc2USHwoFc3RhdGUYASABKA4yEC50ZW51cmUudjEuU3RhdGUSJgoGbGVhZGVyGAIgASgLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50IkwKDFdhdGNoUmVxdWVzdBInCglzdWJzY3JpYmUYASADKAsyFC50ZW51cmUudjEuU3Vic2NyaWJlEhMKC3Vuc3Vic2NyaWJlGAIgAygEIkIKCVN1YnNjcmliZRIUCgxzdWJzY3JpcHRpb24YASABKAQSDAoEbmFtZRgCIAEoCRIRCglpc19wcmVmaXgYAyABKAgiVgoNV2F0Y2hSZXNwb25zZRIhCgZsaW1pdHMYASABKAsyES50ZW51cmUudjEuTGltaXRzEiIKB2NoYW5nZXMYAiADKAsyES50ZW51cmUudjEuQ2hhbmdlIqcBCgZDaGFuZ2USFAoMc3Vic2NyaXB0aW9uGAEgASgEEg0KBWdyb3VwGAIgASgJEh8KBXN0YXRlGAMgASgOMhAudGVudXJlLnYxLlN0YXRlEiYKBmxlYWRlchgEIAEoCzIWLnRlbnVyZS52MS5QYXJ0aWNpcGFudBIQCghjb21wbGV0ZRgFIAEoCBIMCgRjb2RlGAYgASgFEg8KB21lc3NhZ2UYByABKAkiIQoQR2V0TGVhZGVyUmVxdWVzdBINCgVncm91cBgBIAEoCSJiChFHZXRMZWFkZXJSZXNwb25zZRImCgZsZWFkZXIYASABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQSJQoFcXVldWUYAiADKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQiSgoRTGlzdEdyb3Vwc1JlcXVlc3QSDgoGcHJlZml4GAEgASgJEhEKCXBhZ2Vfc2l6ZRgCIAEoDRISCgpwYWdlX3Rva2VuGAMgASgJIk8KEkxpc3RHcm91cHNSZXNwb25zZRIgCgZncm91cHMYASADKAsyEC50ZW51cmUudjEuR3JvdXASFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIlEKBUdyb3VwEgwKBG5hbWUYASABKAkSJgoGbGVhZGVyGAIgASgLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50EhIKCmNhbmRpZGF0ZXMYAyABKA0iMQoRQ2hlY2tUb2tlblJlcXVlc3QSDQoFZ3JvdXAYASABKAkSDQoFdG9rZW4YAiABKAQiJQoSQ2hlY2tUb2tlblJlc3BvbnNlEg8KB2N1cnJlbnQYASABKAgiZwoPVHJhbnNmZXJSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEgoKAnRvGAIgASgJEioKB3RpbWVvdXQYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDQoFZm9yY2UYBCABKAgiOgoQVHJhbnNmZXJSZXNwb25zZRImCgZsZWFkZXIYASABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQiXAoMRXZpY3RSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEhEKCWNhbmRpZGF0ZRgCIAEoCRIqCgd0aW1lb3V0GAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIg8KDUV2aWN0UmVzcG9uc2UiEwoRR2V0Q2x1c3RlclJlcXVlc3QiVgoSR2V0Q2x1c3RlclJlc3BvbnNlEhIKCmNsdXN0ZXJfaWQYASABKAkSLAoJbWF4X2xlYXNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uKmQKCFN0YW5kaW5nEhgKFFNUQU5ESU5HX1VOU1BFQ0lGSUVEEAASFAoQU1RBTkRJTkdfV0FJVElORxABEhQKEFNUQU5ESU5HX0xFQURJTkcQAhISCg5TVEFORElOR19FTkRFRBADKsoBCgZSZWFzb24SFgoSUkVBU09OX1VOU1BFQ0lGSUVEEAASEwoPUkVBU09OX1JFU0lHTkVEEAESEgoOUkVBU09OX0VYUElSRUQQAhISCg5SRUFTT05fUkVNT1ZFRBADEhYKElJFQVNPTl9UUkFOU0ZFUlJFRBAEEhIKDlJFQVNPTl9FVklDVEVEEAUSFAoQUkVBU09OX1BSRUVNUFRFRBAGEhUKEVJFQVNPTl9SRUJBTEFOQ0VEEAcSEgoOUkVBU09OX1JFRlVTRUQQCCpSCgVTdGF0ZRIVChFTVEFURV9VTlNQRUNJRklFRBAAEg0KCVNUQVRFX0xFRBABEhAKDFNUQVRFX1ZBQ0FOVBACEhEKDVNUQVRFX1VOS05PV04QAzKABQoKTGVhZGVyc2hpcBJECgdTZXNzaW9uEhkudGVudXJlLnYxLlNlc3Npb25SZXF1ZXN0GhoudGVudXJlLnYxLlNlc3Npb25SZXNwb25zZSgBMAESQgoHT2JzZXJ2ZRIZLnRlbnVyZS52MS5PYnNlcnZlUmVxdWVzdBoaLnRlbnVyZS52MS5PYnNlcnZlUmVzcG9uc2UwARI+CgVXYXRjaBIXLnRlbnVyZS52MS5XYXRjaFJlcXVlc3QaGC50ZW51cmUudjEuV2F0Y2hSZXNwb25zZSgBMAESRgoJR2V0TGVhZGVyEhsudGVudXJlLnYxLkdldExlYWRlclJlcXVlc3QaHC50ZW51cmUudjEuR2V0TGVhZGVyUmVzcG9uc2USSQoKTGlzdEdyb3VwcxIcLnRlbnVyZS52MS5MaXN0R3JvdXBzUmVxdWVzdBodLnRlbnVyZS52MS5MaXN0R3JvdXBzUmVzcG9uc2USSQoKQ2hlY2tUb2tlbhIcLnRlbnVyZS52MS5DaGVja1Rva2VuUmVxdWVzdBodLnRlbnVyZS52MS5DaGVja1Rva2VuUmVzcG9uc2USQwoIVHJhbnNmZXISGi50ZW51cmUudjEuVHJhbnNmZXJSZXF1ZXN0GhsudGVudXJlLnYxLlRyYW5zZmVyUmVzcG9uc2USOgoFRXZpY3QSFy50ZW51cmUudjEuRXZpY3RSZXF1ZXN0GhgudGVudXJlLnYxLkV2aWN0UmVzcG9uc2USSQoKR2V0Q2x1c3RlchIcLnRlbnVyZS52MS5HZXRDbHVzdGVyUmVxdWVzdBodLnRlbnVyZS52MS5HZXRDbHVzdGVyUmVzcG9uc2VCDQoJdGVudXJlLnYxUAFiBnByb3RvMw", [file_google_protobuf_duration]);
+  fileDesc("Chp0ZW51cmUvdjEvbGVhZGVyc2hpcC5wcm90bxIJdGVudXJlLnYxItgBCg5TZXNzaW9uUmVxdWVzdBIdCgRvcGVuGAEgASgLMg8udGVudXJlLnYxLk9wZW4SIQoGcmVzdW1lGAIgAygLMhEudGVudXJlLnYxLlJlc3VtZRIfCgVsZWF2ZRgDIAMoCzIQLnRlbnVyZS52MS5MZWF2ZRIdCgRqb2luGAQgAygLMg8udGVudXJlLnYxLkpvaW4SIwoHcHVibGlzaBgFIAMoCzISLnRlbnVyZS52MS5QdWJsaXNoEh8KBXJlbmV3GAYgASgLMhAudGVudXJlLnYxLlJlbmV3IqsBCgRPcGVuEigKBWxlYXNlGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg8KB2F0dGVtcHQYAiABKA0SIwoHcHJvY2VzcxgDIAEoCzISLnRlbnVyZS52MS5Qcm9jZXNzEhUKDWhpZ2hlc3RfdG9rZW4YBCABKAQSLAoJdGltZV9sZWZ0GAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIj4KB1Byb2Nlc3MSCwoDcGlkGAEgASgNEhUKDXBpZF9uYW1lc3BhY2UYAiABKAkSDwoHYm9vdF9pZBgDIAEoCSLUAQoESm9pbhIRCgljYW5kaWRhY3kYASABKAQSDQoFZ3JvdXAYAiABKAkSCgoCaWQYAyABKAkSDgoGc2VjcmV0GAQgASgMEhAKCHByaW9yaXR5GAUgASgFEg8KB3ByZWVtcHQYBiABKAgSDQoFdmFsdWUYByABKAkSIQoGc3ByZWFkGAggASgLMhEudGVudXJlLnYxLlNwcmVhZBIpCgptZW1iZXJzaGlwGAkgASgLMhUudGVudXJlLnYxLk1lbWJlcnNoaXASDgoGbWVtYmVyGAogASgEIiUKBlNwcmVhZBILCgNzZXQYASABKAkSDgoGc2hhcmRzGAIgASgNIioKCk1lbWJlcnNoaXASDQoFY291bnQYASABKA0SDQoFc2xvdHMYAiABKAgiTgoGUmVzdW1lEh0KBGpvaW4YASABKAsyDy50ZW51cmUudjEuSm9pbhIlCghzdGFuZGluZxgCIAEoDjITLnRlbnVyZS52MS5TdGFuZGluZyIqCgVMZWF2ZRIRCgljYW5kaWRhY3kYASABKAQSDgoGZmFpbGVkGAIgASgIIisKB1B1Ymxpc2gSEQoJY2FuZGlkYWN5GAEgASgEEg0KBXZhbHVlGAIgASgJIhYKBVJlbmV3Eg0KBXN0YW1wGAEgASgEInsKD1Nlc3Npb25SZXNwb25zZRIhCgZvcGVuZWQYASABKAsyES50ZW51cmUudjEuT3BlbmVkEiAKBmV2ZW50cxgCIAMoCzIQLnRlbnVyZS52MS5FdmVudBIjCgdyZW5ld2VkGAMgASgLMhIudGVudXJlLnYxLlJlbmV3ZWQidwoGT3BlbmVkEhIKCmNsdXN0ZXJfaWQYASABKAkSKAoFbGVhc2UYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDAoEdGllZBgDIAEoCBIhCgZsaW1pdHMYBCABKAsyES50ZW51cmUudjEuTGltaXRzIq0BCgZMaW1pdHMSLgoLcmVuZXdfZXZlcnkYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKwoIcGF0aWVuY2UYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDQoFYmF0Y2gYAyABKA0SDgoGd2luZG93GAQgASgNEhIKCm5hbWVfYnl0ZXMYBSABKA0SEwoLdmFsdWVfYnl0ZXMYBiABKA0iRgoHUmVuZXdlZBINCgVzdGFtcBgBIAEoBBIsCgl2YWxpZF9mb3IYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24i1QEKBUV2ZW50EhEKCWNhbmRpZGFjeRgBIAEoBBIlCgd3YWl0aW5nGAIgASgLMhIudGVudXJlLnYxLldhaXRpbmdIABIlCgdlbGVjdGVkGAMgASgLMhIudGVudXJlLnYxLkVsZWN0ZWRIABIfCgRzdG9wGAQgASgLMg8udGVudXJlLnYxLlN0b3BIABIfCgRsb3N0GAUgASgLMg8udGVudXJlLnYxLkxvc3RIABIhCgVvZmZlchgGIAEoCzIQLnRlbnVyZS52MS5PZmZlckgAQgYKBGtpbmQiCQoHV2FpdGluZyIWCgVPZmZlchINCgVzaGFyZBgBIAEoDSIYCgdFbGVjdGVkEg0KBXRva2VuGAEgASgEIlMKBFN0b3ASIQoGcmVhc29uGAEgASgOMhEudGVudXJlLnYxLlJlYXNvbhIoCgVncmFjZRgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiJ4CgRMb3N0EiEKBnJlYXNvbhgBIAEoDjIRLnRlbnVyZS52MS5SZWFzb24SDwoHbWVzc2FnZRgCIAEoCRIMCgRjb2RlGAMgASgFEi4KC3JldHJ5X2FmdGVyGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIo8BCgtQYXJ0aWNpcGFudBIKCgJpZBgBIAEoCRIOCgZoYW5kbGUYAiABKAkSDQoFdG9rZW4YAyABKAQSEAoIcHJpb3JpdHkYBCABKAUSDQoFdmFsdWUYBSABKAkSDwoHZm9yZWlnbhgGIAEoCBIjCghzdG9wcGluZxgHIAEoDjIRLnRlbnVyZS52MS5SZWFzb24iHwoOT2JzZXJ2ZVJlcXVlc3QSDQoFZ3JvdXAYASABKAkiWgoPT2JzZXJ2ZVJlc3BvbnNlEh8KBXN0YXRlGAEgASgOMhAudGVudXJlLnYxLlN0YXRlEiYKBmxlYWRlchgCIAEoCzIWLnRlbnVyZS52MS5QYXJ0aWNpcGFudCJMCgxXYXRjaFJlcXVlc3QSJwoJc3Vic2NyaWJlGAEgAygLMhQudGVudXJlLnYxLlN1YnNjcmliZRITCgt1bnN1YnNjcmliZRgCIAMoBCJCCglTdWJzY3JpYmUSFAoMc3Vic2NyaXB0aW9uGAEgASgEEgwKBG5hbWUYAiABKAkSEQoJaXNfcHJlZml4GAMgASgIIlYKDVdhdGNoUmVzcG9uc2USIQoGbGltaXRzGAEgASgLMhEudGVudXJlLnYxLkxpbWl0cxIiCgdjaGFuZ2VzGAIgAygLMhEudGVudXJlLnYxLkNoYW5nZSKnAQoGQ2hhbmdlEhQKDHN1YnNjcmlwdGlvbhgBIAEoBBINCgVncm91cBgCIAEoCRIfCgVzdGF0ZRgDIAEoDjIQLnRlbnVyZS52MS5TdGF0ZRImCgZsZWFkZXIYBCABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQSEAoIY29tcGxldGUYBSABKAgSDAoEY29kZRgGIAEoBRIPCgdtZXNzYWdlGAcgASgJIiEKEEdldExlYWRlclJlcXVlc3QSDQoFZ3JvdXAYASABKAkiYgoRR2V0TGVhZGVyUmVzcG9uc2USJgoGbGVhZGVyGAEgASgLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50EiUKBXF1ZXVlGAIgAygLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50Il0KEUxpc3RHcm91cHNSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCRIRCglmb2xkX3NldHMYBCABKAgiTwoSTGlzdEdyb3Vwc1Jlc3BvbnNlEiAKBmdyb3VwcxgBIAMoCzIQLnRlbnVyZS52MS5Hcm91cBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkibgoFR3JvdXASDAoEbmFtZRgBIAEoCRImCgZsZWFkZXIYAiABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQSEgoKY2FuZGlkYXRlcxgDIAEoDRIbCgNzZXQYBCABKAsyDi50ZW51cmUudjEuU2V0IlIKA1NldBINCgVjb3VudBgBIAEoDRINCgVzbG90cxgCIAEoCBILCgNsZWQYAyABKA0SIAoGc2hhcmVzGAQgAygLMhAudGVudXJlLnYxLlNoYXJlIj8KBVNoYXJlEgoKAmlkGAEgASgJEg4KBmhhbmRsZRgCIAEoCRINCgVjb3VudBgDIAEoDRILCgNsZWQYBCABKA0iMQoRQ2hlY2tUb2tlblJlcXVlc3QSDQoFZ3JvdXAYASABKAkSDQoFdG9rZW4YAiABKAQiJQoSQ2hlY2tUb2tlblJlc3BvbnNlEg8KB2N1cnJlbnQYASABKAgiZwoPVHJhbnNmZXJSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEgoKAnRvGAIgASgJEioKB3RpbWVvdXQYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDQoFZm9yY2UYBCABKAgiOgoQVHJhbnNmZXJSZXNwb25zZRImCgZsZWFkZXIYASABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQiXAoMRXZpY3RSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEhEKCWNhbmRpZGF0ZRgCIAEoCRIqCgd0aW1lb3V0GAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIg8KDUV2aWN0UmVzcG9uc2UiEwoRR2V0Q2x1c3RlclJlcXVlc3QiVgoSR2V0Q2x1c3RlclJlc3BvbnNlEhIKCmNsdXN0ZXJfaWQYASABKAkSLAoJbWF4X2xlYXNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uKmQKCFN0YW5kaW5nEhgKFFNUQU5ESU5HX1VOU1BFQ0lGSUVEEAASFAoQU1RBTkRJTkdfV0FJVElORxABEhQKEFNUQU5ESU5HX0xFQURJTkcQAhISCg5TVEFORElOR19FTkRFRBADKsoBCgZSZWFzb24SFgoSUkVBU09OX1VOU1BFQ0lGSUVEEAASEwoPUkVBU09OX1JFU0lHTkVEEAESEgoOUkVBU09OX0VYUElSRUQQAhISCg5SRUFTT05fUkVNT1ZFRBADEhYKElJFQVNPTl9UUkFOU0ZFUlJFRBAEEhIKDlJFQVNPTl9FVklDVEVEEAUSFAoQUkVBU09OX1BSRUVNUFRFRBAGEhUKEVJFQVNPTl9SRUJBTEFOQ0VEEAcSEgoOUkVBU09OX1JFRlVTRUQQCCpSCgVTdGF0ZRIVChFTVEFURV9VTlNQRUNJRklFRBAAEg0KCVNUQVRFX0xFRBABEhAKDFNUQVRFX1ZBQ0FOVBACEhEKDVNUQVRFX1VOS05PV04QAzKABQoKTGVhZGVyc2hpcBJECgdTZXNzaW9uEhkudGVudXJlLnYxLlNlc3Npb25SZXF1ZXN0GhoudGVudXJlLnYxLlNlc3Npb25SZXNwb25zZSgBMAESQgoHT2JzZXJ2ZRIZLnRlbnVyZS52MS5PYnNlcnZlUmVxdWVzdBoaLnRlbnVyZS52MS5PYnNlcnZlUmVzcG9uc2UwARI+CgVXYXRjaBIXLnRlbnVyZS52MS5XYXRjaFJlcXVlc3QaGC50ZW51cmUudjEuV2F0Y2hSZXNwb25zZSgBMAESRgoJR2V0TGVhZGVyEhsudGVudXJlLnYxLkdldExlYWRlclJlcXVlc3QaHC50ZW51cmUudjEuR2V0TGVhZGVyUmVzcG9uc2USSQoKTGlzdEdyb3VwcxIcLnRlbnVyZS52MS5MaXN0R3JvdXBzUmVxdWVzdBodLnRlbnVyZS52MS5MaXN0R3JvdXBzUmVzcG9uc2USSQoKQ2hlY2tUb2tlbhIcLnRlbnVyZS52MS5DaGVja1Rva2VuUmVxdWVzdBodLnRlbnVyZS52MS5DaGVja1Rva2VuUmVzcG9uc2USQwoIVHJhbnNmZXISGi50ZW51cmUudjEuVHJhbnNmZXJSZXF1ZXN0GhsudGVudXJlLnYxLlRyYW5zZmVyUmVzcG9uc2USOgoFRXZpY3QSFy50ZW51cmUudjEuRXZpY3RSZXF1ZXN0GhgudGVudXJlLnYxLkV2aWN0UmVzcG9uc2USSQoKR2V0Q2x1c3RlchIcLnRlbnVyZS52MS5HZXRDbHVzdGVyUmVxdWVzdBodLnRlbnVyZS52MS5HZXRDbHVzdGVyUmVzcG9uc2VCDQoJdGVudXJlLnYxUAFiBnByb3RvMw", [file_google_protobuf_duration]);
 
 /**
  * The fields are applied in the order of their numbers. The repeated ones hold at most 1,000 entries together; more
@@ -185,7 +185,7 @@ export type Join = Message<"tenure.v1.Join"> & {
   secret: Uint8Array;
 
   /**
-   * When the lead is free, the highest priority takes it. Refused in shared groups and with `spread`.
+   * When the lead is free, the highest priority takes it. Refused in shared groups and in sets.
    *
    * @generated from field: int32 priority = 5;
    */
@@ -206,9 +206,26 @@ export type Join = Message<"tenure.v1.Join"> & {
   value: string;
 
   /**
+   * Ignored.
+   *
    * @generated from field: tenure.v1.Spread spread = 8;
    */
   spread?: Spread | undefined;
+
+  /**
+   * Makes `group` a set, and this candidacy one of its members. Refused in shared groups.
+   *
+   * @generated from field: tenure.v1.Membership membership = 9;
+   */
+  membership?: Membership | undefined;
+
+  /**
+   * The number of the candidacy whose `offer` this join answers. If the broker has no such offer open, or wants the
+   * candidacy no longer, it answers with `lost` and REASON_REBALANCED.
+   *
+   * @generated from field: uint64 member = 10;
+   */
+  member: bigint;
 };
 
 /**
@@ -219,9 +236,7 @@ export const JoinSchema: GenMessage<Join> = /*@__PURE__*/
   messageDesc(file_tenure_v1_leadership, 3);
 
 /**
- * Shares the lead of a set of groups evenly among the sessions that join all of them. Join each shard's group with
- * this message, and then, with it too, the group named `set` itself: that queue is the roster of members, and leading
- * it means nothing. Leave the roster first. Refused in shared groups.
+ * Ignored.
  *
  * @generated from message tenure.v1.Spread
  */
@@ -232,8 +247,6 @@ export type Spread = Message<"tenure.v1.Spread"> & {
   set: string;
 
   /**
-   * How many groups the set has, besides the roster: 1 to 100,000. All members give the same number.
-   *
    * @generated from field: uint32 shards = 2;
    */
   shards: number;
@@ -245,6 +258,36 @@ export type Spread = Message<"tenure.v1.Spread"> & {
  */
 export const SpreadSchema: GenMessage<Spread> = /*@__PURE__*/
   messageDesc(file_tenure_v1_leadership, 4);
+
+/**
+ * A member's part in a set. The set's shards or slots are the ordinary groups `SET/0`, `SET/1` and so on, and the queue
+ * of the group `SET` is the roster of its members. The brokers decide which member stands for which of those groups.
+ *
+ * @generated from message tenure.v1.Membership
+ */
+export type Membership = Message<"tenure.v1.Membership"> & {
+  /**
+   * The member is offered only the groups below this number, which is from 1 to 100,000. Members may differ in it.
+   *
+   * @generated from field: uint32 count = 1;
+   */
+  count: number;
+
+  /**
+   * The member wants one of the groups, and members are served in the order of the roster. Otherwise it wants a fair
+   * share of them. A join is refused for now while the roster has members of the other kind.
+   *
+   * @generated from field: bool slots = 2;
+   */
+  slots: boolean;
+};
+
+/**
+ * Describes the message tenure.v1.Membership.
+ * Use `create(MembershipSchema)` to create a new message.
+ */
+export const MembershipSchema: GenMessage<Membership> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 5);
 
 /**
  * Brings a candidacy from an earlier stream to this one, with its place and token.
@@ -270,7 +313,7 @@ export type Resume = Message<"tenure.v1.Resume"> & {
  * Use `create(ResumeSchema)` to create a new message.
  */
 export const ResumeSchema: GenMessage<Resume> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 5);
+  messageDesc(file_tenure_v1_leadership, 6);
 
 /**
  * Says "I have stopped, and will never lead with this candidacy". The successor may start at once. Answered with
@@ -283,6 +326,14 @@ export type Leave = Message<"tenure.v1.Leave"> & {
    * @generated from field: uint64 candidacy = 1;
    */
   candidacy: bigint;
+
+  /**
+   * The work on this shard has failed. The broker pauses before it offers the shard to the same member again, for
+   * 100 ms at first and up to 5 s.
+   *
+   * @generated from field: bool failed = 2;
+   */
+  failed: boolean;
 };
 
 /**
@@ -290,7 +341,7 @@ export type Leave = Message<"tenure.v1.Leave"> & {
  * Use `create(LeaveSchema)` to create a new message.
  */
 export const LeaveSchema: GenMessage<Leave> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 6);
+  messageDesc(file_tenure_v1_leadership, 7);
 
 /**
  * Replaces a candidacy's value. Its term and place stay. A value of over 1,024 bytes ends the stream.
@@ -314,7 +365,7 @@ export type Publish = Message<"tenure.v1.Publish"> & {
  * Use `create(PublishSchema)` to create a new message.
  */
 export const PublishSchema: GenMessage<Publish> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 7);
+  messageDesc(file_tenure_v1_leadership, 8);
 
 /**
  * Extends the lease of the whole session.
@@ -335,7 +386,7 @@ export type Renew = Message<"tenure.v1.Renew"> & {
  * Use `create(RenewSchema)` to create a new message.
  */
 export const RenewSchema: GenMessage<Renew> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 8);
+  messageDesc(file_tenure_v1_leadership, 9);
 
 /**
  * Apply `opened`, then `events`, then `renewed`.
@@ -366,7 +417,7 @@ export type SessionResponse = Message<"tenure.v1.SessionResponse"> & {
  * Use `create(SessionResponseSchema)` to create a new message.
  */
 export const SessionResponseSchema: GenMessage<SessionResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 9);
+  messageDesc(file_tenure_v1_leadership, 10);
 
 /**
  * The stream is accepted.
@@ -402,7 +453,7 @@ export type Opened = Message<"tenure.v1.Opened"> & {
  * Use `create(OpenedSchema)` to create a new message.
  */
 export const OpenedSchema: GenMessage<Opened> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 10);
+  messageDesc(file_tenure_v1_leadership, 11);
 
 /**
  * The timings and sizes that a broker asks its client to keep to.
@@ -460,7 +511,7 @@ export type Limits = Message<"tenure.v1.Limits"> & {
  * Use `create(LimitsSchema)` to create a new message.
  */
 export const LimitsSchema: GenMessage<Limits> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 11);
+  messageDesc(file_tenure_v1_leadership, 12);
 
 /**
  * Answers a `Renew`, and with it all earlier ones. A stamp that was answered with a `valid_for` of zero may be
@@ -487,7 +538,7 @@ export type Renewed = Message<"tenure.v1.Renewed"> & {
  * Use `create(RenewedSchema)` to create a new message.
  */
 export const RenewedSchema: GenMessage<Renewed> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 12);
+  messageDesc(file_tenure_v1_leadership, 13);
 
 /**
  * News of one candidacy.
@@ -527,6 +578,12 @@ export type Event = Message<"tenure.v1.Event"> & {
      */
     value: Lost;
     case: "lost";
+  } | {
+    /**
+     * @generated from field: tenure.v1.Offer offer = 6;
+     */
+    value: Offer;
+    case: "offer";
   } | { case: undefined; value?: undefined };
 };
 
@@ -535,7 +592,7 @@ export type Event = Message<"tenure.v1.Event"> & {
  * Use `create(EventSchema)` to create a new message.
  */
 export const EventSchema: GenMessage<Event> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 13);
+  messageDesc(file_tenure_v1_leadership, 14);
 
 /**
  * The candidacy has its place in the queue, behind another.
@@ -550,7 +607,26 @@ export type Waiting = Message<"tenure.v1.Waiting"> & {
  * Use `create(WaitingSchema)` to create a new message.
  */
 export const WaitingSchema: GenMessage<Waiting> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 14);
+  messageDesc(file_tenure_v1_leadership, 15);
+
+/**
+ * Asks a member to stand for the group `SET/SHARD`. An offer that is not answered may be repeated.
+ *
+ * @generated from message tenure.v1.Offer
+ */
+export type Offer = Message<"tenure.v1.Offer"> & {
+  /**
+   * @generated from field: uint32 shard = 1;
+   */
+  shard: number;
+};
+
+/**
+ * Describes the message tenure.v1.Offer.
+ * Use `create(OfferSchema)` to create a new message.
+ */
+export const OfferSchema: GenMessage<Offer> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 16);
 
 /**
  * The candidacy leads, until the deadline.
@@ -571,7 +647,7 @@ export type Elected = Message<"tenure.v1.Elected"> & {
  * Use `create(ElectedSchema)` to create a new message.
  */
 export const ElectedSchema: GenMessage<Elected> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 15);
+  messageDesc(file_tenure_v1_leadership, 17);
 
 /**
  * The leader is asked to finish its work and then send `leave`. It still leads meanwhile, for as long as it renews.
@@ -598,7 +674,7 @@ export type Stop = Message<"tenure.v1.Stop"> & {
  * Use `create(StopSchema)` to create a new message.
  */
 export const StopSchema: GenMessage<Stop> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 16);
+  messageDesc(file_tenure_v1_leadership, 18);
 
 /**
  * The candidacy is over. Stop at once, then send `leave`: without it, the successor may have to wait for up to a
@@ -640,7 +716,7 @@ export type Lost = Message<"tenure.v1.Lost"> & {
  * Use `create(LostSchema)` to create a new message.
  */
 export const LostSchema: GenMessage<Lost> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 17);
+  messageDesc(file_tenure_v1_leadership, 19);
 
 /**
  * A place in a queue, as anyone may see it.
@@ -698,7 +774,7 @@ export type Participant = Message<"tenure.v1.Participant"> & {
  * Use `create(ParticipantSchema)` to create a new message.
  */
 export const ParticipantSchema: GenMessage<Participant> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 18);
+  messageDesc(file_tenure_v1_leadership, 20);
 
 /**
  * The group to follow.
@@ -717,7 +793,7 @@ export type ObserveRequest = Message<"tenure.v1.ObserveRequest"> & {
  * Use `create(ObserveRequestSchema)` to create a new message.
  */
 export const ObserveRequestSchema: GenMessage<ObserveRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 19);
+  messageDesc(file_tenure_v1_leadership, 21);
 
 /**
  * A group's state.
@@ -743,7 +819,7 @@ export type ObserveResponse = Message<"tenure.v1.ObserveResponse"> & {
  * Use `create(ObserveResponseSchema)` to create a new message.
  */
 export const ObserveResponseSchema: GenMessage<ObserveResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 20);
+  messageDesc(file_tenure_v1_leadership, 22);
 
 /**
  * Together the fields hold at most 1,000 entries. The subscriptions are applied first.
@@ -769,7 +845,7 @@ export type WatchRequest = Message<"tenure.v1.WatchRequest"> & {
  * Use `create(WatchRequestSchema)` to create a new message.
  */
 export const WatchRequestSchema: GenMessage<WatchRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 21);
+  messageDesc(file_tenure_v1_leadership, 23);
 
 /**
  * Follows one group, or all groups whose names start with a prefix.
@@ -805,7 +881,7 @@ export type Subscribe = Message<"tenure.v1.Subscribe"> & {
  * Use `create(SubscribeSchema)` to create a new message.
  */
 export const SubscribeSchema: GenMessage<Subscribe> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 22);
+  messageDesc(file_tenure_v1_leadership, 24);
 
 /**
  * News of a stream's subscriptions.
@@ -831,7 +907,7 @@ export type WatchResponse = Message<"tenure.v1.WatchResponse"> & {
  * Use `create(WatchResponseSchema)` to create a new message.
  */
 export const WatchResponseSchema: GenMessage<WatchResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 23);
+  messageDesc(file_tenure_v1_leadership, 25);
 
 /**
  * One piece of news of a subscription: a group's state, the end of a prefix's present state, or a refusal.
@@ -892,7 +968,7 @@ export type Change = Message<"tenure.v1.Change"> & {
  * Use `create(ChangeSchema)` to create a new message.
  */
 export const ChangeSchema: GenMessage<Change> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 24);
+  messageDesc(file_tenure_v1_leadership, 26);
 
 /**
  * The group to look up.
@@ -911,7 +987,7 @@ export type GetLeaderRequest = Message<"tenure.v1.GetLeaderRequest"> & {
  * Use `create(GetLeaderRequestSchema)` to create a new message.
  */
 export const GetLeaderRequestSchema: GenMessage<GetLeaderRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 25);
+  messageDesc(file_tenure_v1_leadership, 27);
 
 /**
  * A group's leader and queue.
@@ -939,7 +1015,7 @@ export type GetLeaderResponse = Message<"tenure.v1.GetLeaderResponse"> & {
  * Use `create(GetLeaderResponseSchema)` to create a new message.
  */
 export const GetLeaderResponseSchema: GenMessage<GetLeaderResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 26);
+  messageDesc(file_tenure_v1_leadership, 28);
 
 /**
  * Selects a page of groups.
@@ -967,6 +1043,14 @@ export type ListGroupsRequest = Message<"tenure.v1.ListGroupsRequest"> & {
    * @generated from field: string page_token = 3;
    */
   pageToken: string;
+
+  /**
+   * Shows a set as one entry, with its `set` field, and leaves its shards or slots out. To see those, list the prefix
+   * `SET/`.
+   *
+   * @generated from field: bool fold_sets = 4;
+   */
+  foldSets: boolean;
 };
 
 /**
@@ -974,7 +1058,7 @@ export type ListGroupsRequest = Message<"tenure.v1.ListGroupsRequest"> & {
  * Use `create(ListGroupsRequestSchema)` to create a new message.
  */
 export const ListGroupsRequestSchema: GenMessage<ListGroupsRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 27);
+  messageDesc(file_tenure_v1_leadership, 29);
 
 /**
  * A page of groups.
@@ -1000,7 +1084,7 @@ export type ListGroupsResponse = Message<"tenure.v1.ListGroupsResponse"> & {
  * Use `create(ListGroupsResponseSchema)` to create a new message.
  */
 export const ListGroupsResponseSchema: GenMessage<ListGroupsResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 28);
+  messageDesc(file_tenure_v1_leadership, 30);
 
 /**
  * A group in a listing.
@@ -1024,6 +1108,13 @@ export type Group = Message<"tenure.v1.Group"> & {
    * @generated from field: uint32 candidates = 3;
    */
   candidates: number;
+
+  /**
+   * With `fold_sets`, if the group is a set's roster. It then has no `leader`.
+   *
+   * @generated from field: tenure.v1.Set set = 4;
+   */
+  set?: Set | undefined;
 };
 
 /**
@@ -1031,7 +1122,87 @@ export type Group = Message<"tenure.v1.Group"> & {
  * Use `create(GroupSchema)` to create a new message.
  */
 export const GroupSchema: GenMessage<Group> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 29);
+  messageDesc(file_tenure_v1_leadership, 31);
+
+/**
+ * A set in a listing.
+ *
+ * @generated from message tenure.v1.Set
+ */
+export type Set = Message<"tenure.v1.Set"> & {
+  /**
+   * The highest count that a member gives.
+   *
+   * @generated from field: uint32 count = 1;
+   */
+  count: number;
+
+  /**
+   * @generated from field: bool slots = 2;
+   */
+  slots: boolean;
+
+  /**
+   * How many of its shards or slots have a leader.
+   *
+   * @generated from field: uint32 led = 3;
+   */
+  led: number;
+
+  /**
+   * The first 1,000 members, in the order in which they joined.
+   *
+   * @generated from field: repeated tenure.v1.Share shares = 4;
+   */
+  shares: Share[];
+};
+
+/**
+ * Describes the message tenure.v1.Set.
+ * Use `create(SetSchema)` to create a new message.
+ */
+export const SetSchema: GenMessage<Set> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 32);
+
+/**
+ * What one member of a set leads.
+ *
+ * @generated from message tenure.v1.Share
+ */
+export type Share = Message<"tenure.v1.Share"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * Names the member in `Transfer` and `Evict`.
+   *
+   * @generated from field: string handle = 2;
+   */
+  handle: string;
+
+  /**
+   * The count that this member gives.
+   *
+   * @generated from field: uint32 count = 3;
+   */
+  count: number;
+
+  /**
+   * How many shards or slots it leads.
+   *
+   * @generated from field: uint32 led = 4;
+   */
+  led: number;
+};
+
+/**
+ * Describes the message tenure.v1.Share.
+ * Use `create(ShareSchema)` to create a new message.
+ */
+export const ShareSchema: GenMessage<Share> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 33);
 
 /**
  * The token to check.
@@ -1055,7 +1226,7 @@ export type CheckTokenRequest = Message<"tenure.v1.CheckTokenRequest"> & {
  * Use `create(CheckTokenRequestSchema)` to create a new message.
  */
 export const CheckTokenRequestSchema: GenMessage<CheckTokenRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 30);
+  messageDesc(file_tenure_v1_leadership, 34);
 
 /**
  * The verdict on a token.
@@ -1074,7 +1245,7 @@ export type CheckTokenResponse = Message<"tenure.v1.CheckTokenResponse"> & {
  * Use `create(CheckTokenResponseSchema)` to create a new message.
  */
 export const CheckTokenResponseSchema: GenMessage<CheckTokenResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 31);
+  messageDesc(file_tenure_v1_leadership, 35);
 
 /**
  * Who should lead next.
@@ -1115,7 +1286,7 @@ export type TransferRequest = Message<"tenure.v1.TransferRequest"> & {
  * Use `create(TransferRequestSchema)` to create a new message.
  */
 export const TransferRequestSchema: GenMessage<TransferRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 32);
+  messageDesc(file_tenure_v1_leadership, 36);
 
 /**
  * The outcome of a transfer.
@@ -1136,7 +1307,7 @@ export type TransferResponse = Message<"tenure.v1.TransferResponse"> & {
  * Use `create(TransferResponseSchema)` to create a new message.
  */
 export const TransferResponseSchema: GenMessage<TransferResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 33);
+  messageDesc(file_tenure_v1_leadership, 37);
 
 /**
  * Who should go.
@@ -1169,7 +1340,7 @@ export type EvictRequest = Message<"tenure.v1.EvictRequest"> & {
  * Use `create(EvictRequestSchema)` to create a new message.
  */
 export const EvictRequestSchema: GenMessage<EvictRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 34);
+  messageDesc(file_tenure_v1_leadership, 38);
 
 /**
  * The candidacy has left the queue.
@@ -1184,7 +1355,7 @@ export type EvictResponse = Message<"tenure.v1.EvictResponse"> & {
  * Use `create(EvictResponseSchema)` to create a new message.
  */
 export const EvictResponseSchema: GenMessage<EvictResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 35);
+  messageDesc(file_tenure_v1_leadership, 39);
 
 /**
  * Asks for the cluster's identity.
@@ -1199,7 +1370,7 @@ export type GetClusterRequest = Message<"tenure.v1.GetClusterRequest"> & {
  * Use `create(GetClusterRequestSchema)` to create a new message.
  */
 export const GetClusterRequestSchema: GenMessage<GetClusterRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 36);
+  messageDesc(file_tenure_v1_leadership, 40);
 
 /**
  * The cluster's identity.
@@ -1225,7 +1396,7 @@ export type GetClusterResponse = Message<"tenure.v1.GetClusterResponse"> & {
  * Use `create(GetClusterResponseSchema)` to create a new message.
  */
 export const GetClusterResponseSchema: GenMessage<GetClusterResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 37);
+  messageDesc(file_tenure_v1_leadership, 41);
 
 /**
  * What a client knows of its candidacy.
@@ -1320,7 +1491,7 @@ export enum Reason {
   PREEMPTED = 6,
 
   /**
-   * Its session leads more than its share of a spread set.
+   * Its shard or slot goes to another member of the set.
    *
    * @generated from enum value: REASON_REBALANCED = 7;
    */
@@ -1464,6 +1635,13 @@ export const Leadership: GenService<{
    *     renewing, and resume the candidacy as STANDING_LEADING.
    * 11. If you answer "do I lead?" for work that you cannot see, as a latch does, choose a stop margin. Answer no from
    *     that long before the deadline, and send `leave` no sooner than that long after your last possible yes.
+   *
+   * SETS AND SLOTS
+   *
+   * 12. A join with a `membership` takes a place on a set's roster. It is never elected there, but gets offers.
+   * 13. Answer an `offer` with one new join for the group `SET/SHARD`, which names the member's candidacy. That is an
+   *     ordinary candidacy. Do not join again when it ends: the broker makes a new offer if it wants one.
+   * 14. Leave the roster before you leave its shards or your slot, or they are offered to you again.
    *
    * EVENTS OF ONE CANDIDACY
    *
