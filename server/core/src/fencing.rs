@@ -4,7 +4,7 @@
 //! succeeded, and a fence keeps any later heartbeat from succeeding.
 //!
 //! Each broker looks after the next one in the ring, so the store's load grows with the number of brokers and not with
-//! its square. If the next one seems dead, the broker looks further. That costs no time, since a broker dates any
+//! its square. If the next one seems dead, or is new, the broker looks further. That costs no time, since a broker dates any
 //! heartbeat by its own: a heartbeat with a lower stamp was sent before this broker's was answered.
 
 use std::{
@@ -114,7 +114,7 @@ impl Fencing {
     pub fn beaten(&mut self, now: Time, stamp: Stamp) -> Option<Time> {
         let Registration { horizons, beating, courteous_until, .. } = self.registration.as_mut()?;
         let Turn::Sent(sent) = *beating else { return None };
-        *beating = Turn::Due(sent + horizons.period());
+        *beating = Turn::Due(sent + horizons.period);
         let courtesy = (horizons.base / 4).min(Duration::from_secs(1));
         if courteous_until.is_none() || self.beats.back().is_none_or(|(_, last)| *last + horizons.base / 2 < now) {
             *courteous_until = Some(now + courtesy);
@@ -126,33 +126,34 @@ impl Fencing {
         Some(sent)
     }
 
-    /// Takes the records that follow this broker's in the ring. It looks after all up to the first that is alive.
+    /// Takes the records that follow this broker's in the ring. It leaves a record to a live broker that comes before
+    /// it, unless that broker is too new to date the record's last heartbeat.
     pub fn read(&mut self, now: Time, records: Vec<Record>) {
         let Some(registration) = &mut self.registration else { return };
+        let date =
+            |stamp| self.beats.get(self.beats.partition_point(|(own, _)| *own < stamp)).map_or(now, |beat| beat.1);
         let mut earlier = std::mem::take(&mut registration.wards);
-        let mut period = LONGEST_READ_PERIOD;
-        let mut is_cut_short = false;
-        registration.has_peer = false;
-        for (index, Record { name, horizon, stamp, is_fenced }) in records.into_iter().enumerate() {
+        let (mut oldest_alive, mut period, mut is_covered) = (None, LONGEST_READ_PERIOD, true);
+        for (index, Record { name, horizon, registered, stamp, is_fenced }) in records.into_iter().enumerate() {
+            if oldest_alive.is_some_and(|oldest| oldest < stamp) {
+                continue;
+            }
             let ward = earlier.remove(&name).filter(|ward| ward.stamp == stamp).unwrap_or_else(|| {
-                let later_beat = self.beats.get(self.beats.partition_point(|(own, _)| *own < stamp));
-                let beaten_by = later_beat.map_or(now, |(_, answered)| *answered);
-                let mut ward = Ward { stamp, beaten_by, horizon, clearing: Turn::Due(now) };
+                let mut ward = Ward { stamp, beaten_by: date(stamp), horizon, clearing: Turn::Due(now) };
                 ward.wait_for(horizon);
                 ward
             });
-            registration.has_peer = !is_fenced && now < ward.beaten_by + horizon / 3;
-            registration.wards.insert(name, ward);
+            let is_alive = !is_fenced && now < ward.beaten_by + horizon / 3;
+            if is_alive {
+                oldest_alive = Some(oldest_alive.map_or(registered, |oldest: Stamp| oldest.min(registered)));
+            }
+            is_covered &= index == 0 && is_alive && date(registered) + horizon / 3 <= now;
             period = period.min(horizon / 4);
-            if index == 0 {
-                is_cut_short = !registration.has_peer && !registration.reads_all;
-                registration.reads_all = !registration.has_peer;
-            }
-            if registration.has_peer {
-                break;
-            }
+            registration.wards.insert(name, ward);
         }
-        registration.reading = Turn::Due(if is_cut_short { now } else { now + period });
+        registration.has_peer = oldest_alive.is_some();
+        registration.reading = Turn::Due(if is_covered || registration.reads_all { now + period } else { now });
+        registration.reads_all = !is_covered;
     }
 
     pub fn cleared(&mut self, now: Time, name: OwnerName, clearance: Clearance) {

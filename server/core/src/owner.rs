@@ -31,14 +31,16 @@ pub struct Horizons {
     pub base: Duration,
     /// The least by which the base horizon exceeds a lease that it serves.
     slack: Duration,
+    /// The time between two heartbeats.
+    pub period: Duration,
 }
 
 impl Horizons {
     pub fn for_outage(outage: Duration) -> Self {
         // Besides the outage, the horizon must hold a stop margin, one heartbeat and a reconnection.
         let room = (outage * 3 / 2).min(SECOND + outage / 5).min(2 * SECOND);
-        let base = (outage + room).max(SECOND * 3 / 5);
-        Self { base: Duration::from_millis(base.as_millis() as u64), slack: (base / 2).min(SECOND) }
+        let base = Duration::from_millis((outage + room).max(SECOND * 3 / 5).as_millis() as u64);
+        Self { base, slack: (base / 2).min(SECOND), period: (base / 8).min(SECOND / 5) }
     }
 
     /// The horizon for the nodes of a session with this lease. Longer ones are whole seconds, because a store may need
@@ -49,11 +51,6 @@ impl Horizons {
         }
         Duration::from_secs(lease.as_nanos().div_ceil(SECOND.as_nanos()) as u64) + SECOND
     }
-
-    /// The time between two heartbeats.
-    pub fn period(self) -> Duration {
-        (self.base / 8).min(SECOND / 5)
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -61,6 +58,8 @@ pub struct Record {
     pub name: OwnerName,
     /// The owner's base horizon.
     pub horizon: Duration,
+    /// The stamp of its registration, which is ordered like that of a heartbeat.
+    pub registered: Stamp,
     /// The stamp of its last heartbeat, or of its registration. A fence does not change it.
     pub stamp: Stamp,
     pub is_fenced: bool,
@@ -124,7 +123,7 @@ mod tests {
             let horizons = Horizons::for_outage(outage);
             for lease in (limits::LEAST_LEASE.as_millis() as u64..=30_000).step_by(50).map(Duration::from_millis) {
                 let horizon = horizons.of(lease);
-                assert!(horizon >= (lease + 4 * horizons.period()).max(horizons.base), "{outage:?} {lease:?}");
+                assert!(horizon >= (lease + 4 * horizons.period).max(horizons.base), "{outage:?} {lease:?}");
                 assert!(horizon <= lease.max(outage) + 2 * SECOND, "{outage:?} {lease:?}");
             }
         }

@@ -3,6 +3,7 @@
 mod adoption;
 mod forgetting;
 mod leases;
+mod leaving;
 mod observing;
 mod parking;
 mod queueing;

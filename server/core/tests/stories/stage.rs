@@ -48,12 +48,16 @@ pub struct Stage {
 
 impl Stage {
     pub fn new(brokers: usize) -> Self {
+        Self::with_room(brokers, 100)
+    }
+
+    pub fn with_room(brokers: usize, max_candidacies: usize) -> Self {
         let actor = |nonce| {
             let shares = Shares(vec!["/shared".parse().unwrap()]);
             let core = Broker::new(Settings {
                 shares,
                 stop_grace: GRACE,
-                max_candidacies: 100,
+                max_candidacies,
                 most_in_the_way: MOST_IN_THE_WAY,
                 nonce,
             });

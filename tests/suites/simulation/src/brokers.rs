@@ -37,13 +37,17 @@ pub enum BrokerEvent {
         outcome: Outcome,
     },
     Covered(Duration),
+    Owner {
+        generation: usize,
+        answer: Option<tenure_core::owner::Event>,
+    },
     View {
         epoch: u32,
         event: ViewEvent,
     },
     /// The embedded store has waited out the promises of the last run.
     Reopened,
-    /// The drain is over.
+    /// The broker has handed its clients over.
     Exit,
 }
 
@@ -68,7 +72,7 @@ pub struct BrokerProcess {
     pub address: usize,
     pub clock: Clock,
     pub life: Life,
-    pub is_draining: bool,
+    pub is_leaving: bool,
     pub paused_until: Nanos,
     pub link: Link,
     pub askers: BTreeMap<QueryId, Asker>,
@@ -90,7 +94,7 @@ impl BrokerProcess {
         self.paused_until.max(match event {
             BrokerEvent::Wake => self.paused_until.next_multiple_of(2),
             BrokerEvent::View { .. } => self.link.view_stalls_until,
-            BrokerEvent::Written { .. } => self.link.writes_stall_until,
+            BrokerEvent::Written { .. } | BrokerEvent::Owner { .. } => self.link.writes_stall_until,
             _ => 0,
         })
     }
@@ -112,7 +116,7 @@ impl World<'_> {
             address,
             clock: same_machine.unwrap_or_else(|| self.dice.clock()),
             life: Life::Running,
-            is_draining: false,
+            is_leaving: false,
             paused_until: 0,
             link: Link::default(),
             askers: BTreeMap::new(),
@@ -148,6 +152,7 @@ impl World<'_> {
             BrokerEvent::ProcessExited { stream } => self.input(broker, Input::ProcessExited(stream as u64)),
             BrokerEvent::Written { id, outcome } => self.answer_write(broker, id, outcome),
             BrokerEvent::Covered(lease) => self.report(broker, store::Event::Covered(lease, Ok(()))),
+            BrokerEvent::Owner { generation, answer } => self.answer_owner_op(broker, generation, answer),
             BrokerEvent::View { epoch, event } => self.view_event(broker, epoch, event),
             BrokerEvent::Reopened => self.reopen_embedded(broker),
         }

@@ -3,7 +3,7 @@
 use tenure_core::api::Input;
 
 use crate::{
-    agenda::{MILLI, Nanos},
+    agenda::{MILLI, Nanos, nanos},
     brokers::{BrokerEvent, Life},
     clients::ClientEvent,
     network::{NEVER, Reach},
@@ -18,6 +18,10 @@ pub enum Fault {
     Broker(BrokerFault),
     Store(StoreFault),
     Forget(Forgetting),
+    /// The store is away for as long as the brokers tolerate.
+    ToleratedOutage,
+    /// Some brokers, and never all, vanish together with their clients.
+    KillHosts,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +43,7 @@ pub enum ClientFault {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum BrokerFault {
     Kill,
-    Drain,
+    Leave,
     Pause,
 }
 
@@ -65,7 +69,7 @@ impl Fault {
         use {BrokerFault as B, ClientFault as C, Fault::*, StoreFault as S};
         const ALL: &[Fault] = &[
             Broker(B::Kill),
-            Broker(B::Drain),
+            Broker(B::Leave),
             Broker(B::Pause),
             Client(C::Kill),
             Client(C::Pause),
@@ -84,11 +88,10 @@ impl Fault {
             Store(S::Overflow),
             Store(S::Hide),
         ];
-        let first =
-            |is_beyond: fn(&Fault) -> bool| &ALL[..ALL.iter().position(is_beyond).expect("each kind is listed")];
         match scenario {
-            Scenario::BrokerLoss => first(|fault| matches!(fault, Client(_))),
-            Scenario::Embedded => first(|fault| matches!(fault, Store(_))),
+            Scenario::BrokerLoss => &[Broker(B::Kill), Broker(B::Leave), Broker(B::Pause), ToleratedOutage],
+            Scenario::HostLoss => &[KillHosts],
+            Scenario::Embedded => &ALL[..ALL.partition_point(|fault| !matches!(fault, Store(_)))],
             Scenario::Storm | Scenario::Incidents => ALL,
             Scenario::Forgetful => &[
                 Forget(Forgetting::BehindACutOffBroker),
@@ -119,6 +122,9 @@ impl World<'_> {
         match fault {
             Fault::Client(fault) => self.harm_client(fault, client, until),
             Fault::Forget(how) => self.forget(how, broker),
+            Fault::ToleratedOutage | Fault::KillHosts if self.now < self.all_brokers_back_at => return,
+            Fault::ToleratedOutage => self.tolerated_outage(),
+            Fault::KillHosts => self.kill_hosts(broker),
             _ if !self.awake_brokers().contains(&broker) => return,
             Fault::Broker(fault) => self.harm_broker(fault, broker, until),
             Fault::Store(fault) => self.harm_store(fault, broker, group, until),
@@ -180,7 +186,7 @@ impl World<'_> {
     }
 
     fn harm_broker(&mut self, fault: BrokerFault, broker: usize, mut until: Nanos) {
-        if self.brokers[broker].is_draining {
+        if self.brokers[broker].is_leaving {
             return;
         }
         let is_lone_loss = self.plan.scenario == Scenario::BrokerLoss;
@@ -195,10 +201,10 @@ impl World<'_> {
                 self.stop_broker(broker, life);
                 self.agenda.add(until, restart);
             }
-            BrokerFault::Drain => {
+            BrokerFault::Leave => {
                 let exit = self.now + self.dice.span(MILLI, LEASE / 10);
                 until = until.max(exit);
-                self.brokers[broker].is_draining = true;
+                self.brokers[broker].is_leaving = true;
                 self.input(broker, Input::Leave);
                 self.settle(broker);
                 self.agenda.add(exit, Event::Broker(broker, BrokerEvent::Exit));
@@ -207,6 +213,41 @@ impl World<'_> {
         }
         self.all_brokers_back_at = until + TICK + PROMPT;
         self.excuse(if is_lone_loss { Scope::OneBroker } else { Scope::All }, until + HEALING);
+    }
+
+    fn tolerated_outage(&mut self) {
+        // A slower heartbeat than the real one is older when the outage begins.
+        let slowness = nanos(self.plan.horizons.period).saturating_sub(200 * MILLI);
+        let until = self.now + self.plan.outage - slowness;
+        for &broker in &self.addresses {
+            let link = &mut self.brokers[broker].link;
+            (link.view_stalls_until, link.writes_stall_until) = (until, until);
+        }
+        self.count("outages tolerated");
+        self.all_brokers_back_at = until + TICK + PROMPT;
+        self.excuse(Scope::OneBroker, until + PROMPT);
+    }
+
+    fn kill_hosts(&mut self, first: usize) {
+        let others: Vec<_> = self.addresses.iter().copied().filter(|&broker| broker != first).collect();
+        let spared = self.dice.pick(&others);
+        let victims: Vec<_> = self.addresses.clone().into_iter().filter(|&broker| broker != spared).collect();
+        // G5. The checker adds `PROMPT` for the handover.
+        let healed_at = self.now + LEASE.max(self.plan.outage) + 2500 * MILLI - PROMPT;
+        for broker in victims {
+            for client in self.awake_clients() {
+                if self.clients[client].stream.is_some_and(|stream| self.streams[stream].broker == broker) {
+                    self.kill_client(client);
+                    self.start_client();
+                }
+            }
+            self.stop_broker(broker, Life::Vanished);
+            let restart = self.now + self.dice.span(MILLI, 2 * LEASE);
+            self.agenda.add(restart, Event::Start(self.brokers[broker].address));
+            self.all_brokers_back_at = self.all_brokers_back_at.max(restart.max(healed_at) + TICK + PROMPT);
+        }
+        self.healed_at = self.healed_at.max(self.all_brokers_back_at);
+        self.excuse(Scope::All, healed_at);
     }
 
     fn harm_store(&mut self, fault: StoreFault, broker: usize, group: usize, until: Nanos) {

@@ -1,9 +1,11 @@
 //! What a seed's run is made of. Each leaves out some features and faults, so that the rest meet more often.
 
-use tenure_core::{limits::MOST_IN_THE_WAY, names::GroupName};
+use std::time::Duration;
+
+use tenure_core::{limits::MOST_IN_THE_WAY, names::GroupName, owner::Horizons};
 
 use crate::{
-    agenda::{Nanos, SECOND},
+    agenda::{MILLI, Nanos, SECOND},
     dice::Dice,
     faults::Fault,
     workload::Action,
@@ -26,8 +28,10 @@ pub enum Scenario {
     Storm,
     /// Single faults in a healthy system, so that whoever they do not touch keeps all guarantees.
     Incidents,
-    /// Brokers die, freeze or drain, one at a time (G6).
+    /// Brokers die, freeze or leave, one at a time, or the store is away for as long as is tolerated (G6).
     BrokerLoss,
+    /// Brokers die together with their clients, several at once too (G5).
+    HostLoss,
     /// One broker that restarts, with nothing but what its data directory keeps.
     Embedded,
     /// The store is wiped or restored, and someone lives to tell.
@@ -63,6 +67,9 @@ pub struct Plan {
     pub fault_odds: u32,
     /// While it is stormy, one message in so many is slow or fails.
     pub mishap_odds: u32,
+    /// The store outage that the brokers tolerate.
+    pub outage: Nanos,
+    pub horizons: Horizons,
     pub tells_czxid: bool,
     /// A batch so small that the few entries of a run fill it, in place of the broker's own.
     pub batch: Option<u32>,
@@ -75,7 +82,8 @@ pub struct Plan {
 impl Plan {
     pub fn new(dice: &mut Dice) -> Self {
         use Scenario::*;
-        let scenario = dice.pick(&[Storm, Storm, Storm, Storm, Incidents, Incidents, BrokerLoss, Embedded, Forgetful]);
+        let scenario =
+            dice.pick(&[Storm, Storm, Storm, Storm, Incidents, Incidents, BrokerLoss, HostLoss, Embedded, Forgetful]);
         let group = |name: &str, kind| Group { name: GroupName::new(name).expect("the name is valid"), kind };
         let mut groups = Vec::new();
         for index in 0..dice.pick(&[1, 1, 2]) {
@@ -91,9 +99,21 @@ impl Plan {
         let mut faults = Fault::of(scenario).to_vec();
         let certain = dice.pick(&faults);
         faults.retain(|fault| *fault == certain || dice.one_in(2));
+        let outage = dice.pick(&[2 * SECOND, 3 * SECOND, LEASE, LEASE]);
+        let mut horizons = Horizons::for_outage(Duration::from_nanos(outage));
+        // At the real pace, heartbeats would be most of a run's steps.
+        if scenario != HostLoss && !dice.one_in(16) {
+            horizons.period = Duration::from_nanos(800 * MILLI);
+        }
         Self {
             scenario,
-            brokers: if scenario == Embedded { 1 } else { dice.pick(&[2, 2, 3]) },
+            outage,
+            horizons,
+            brokers: if scenario == Embedded {
+                1
+            } else {
+                dice.pick(if scenario == HostLoss { &[2, 3, 4] } else { &[2, 2, 3] })
+            },
             clients: dice.pick(&[2, 3, 3, 4]),
             groups,
             shards,

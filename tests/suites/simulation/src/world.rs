@@ -121,6 +121,9 @@ impl<'a> World<'a> {
         while self.now < self.healed_at + PROMPT {
             self.run_until(self.healed_at + PROMPT)?;
         }
+        if self.ensemble.owners.len() > self.plan.brokers {
+            return Err(checker::Violation::LeftBehind("a dead owner's record".into()).to_string());
+        }
         self.populate();
         self.run_until(self.now + PROMPT)?;
         self.audit()?;
@@ -151,7 +154,9 @@ impl<'a> World<'a> {
             Event::Client(client, ClientEvent::Wake) => self.clients[*client].paused_until.next_multiple_of(2),
             Event::Client(client, _) => self.clients[*client].paused_until,
             Event::Broker(broker, event) => self.brokers[*broker].held_until(event),
-            Event::Store(StoreEvent::Commit { broker, .. }) => self.brokers[*broker].link.writes_stall_until,
+            Event::Store(StoreEvent::Commit { broker, .. } | StoreEvent::Owner { broker, .. }) => {
+                self.brokers[*broker].link.writes_stall_until
+            }
             _ => 0,
         }
     }

@@ -3,6 +3,7 @@
 mod entries;
 mod facts;
 mod foreign;
+mod owners;
 mod record;
 mod sessions;
 mod view;
@@ -15,6 +16,7 @@ use std::{
 use tenure_core::{
     cluster::{Cluster, WallTime},
     names::{GroupName, Sequence},
+    owner,
     store::{Dir, Event as Report, Op, OpId, Outcome, Path, Reading, Shelf, Step, Write},
     tree::Tree,
 };
@@ -24,7 +26,7 @@ pub use self::{record::Forgetting, view::ViewEvent};
 use crate::{
     agenda::{Nanos, nanos},
     brokers::BrokerEvent,
-    plan::Kind,
+    plan::{Kind, Scenario},
     world::{Event, HEALING, Scope, World},
 };
 
@@ -39,6 +41,11 @@ pub enum StoreEvent {
         write: Write,
     },
     CommitEntries(entries::Sent),
+    Owner {
+        broker: usize,
+        generation: usize,
+        op: owner::Op,
+    },
     Tick {
         generation: usize,
     },
@@ -66,6 +73,7 @@ pub struct Ensemble {
     log: Vec<Change>,
     pub entries: Entries,
     generations: Vec<Generation>,
+    pub owners: owners::Owners,
     cluster: Cluster,
     /// What the brokers' wall clocks showed at the start of the run, by their present setting.
     wall_origin: WallTime,
@@ -101,6 +109,7 @@ impl Ensemble {
             log: Vec::new(),
             entries: Entries::default(),
             generations: Vec::new(),
+            owners: owners::Owners::default(),
             cluster: Cluster::new("simulated".into(), 0, Duration::ZERO),
             wall_origin: record::FIRST_WALL_TIME,
             backup: None,
@@ -152,7 +161,11 @@ impl World<'_> {
                 self.ensemble.covered = self.ensemble.covered.max(nanos(lease));
                 self.agenda.add(self.now, Event::Broker(broker, BrokerEvent::Covered(lease)));
             }
-            Op::Owner(_) => unreachable!("no owner is registered"),
+            Op::Owner(owner::Op::Prepare(horizon)) => self.prepare_horizon(broker, horizon),
+            Op::Owner(op) => {
+                let generation = link.generation;
+                self.send(Event::Store(StoreEvent::Owner { broker, generation, op }));
+            }
             Op::Amend(amendment) => self.send_to_view(broker, ViewEvent::Amend(amendment)),
             Op::Unfollow(group) => drop(link.followed.remove(&group)),
             Op::Follow(group) => {
@@ -172,6 +185,7 @@ impl World<'_> {
         match event {
             StoreEvent::Commit { broker, generation, write } => self.try_write(broker, generation, write),
             StoreEvent::CommitEntries(sent) => self.commit_entries(sent),
+            StoreEvent::Owner { broker, generation, op } => self.owner_op(broker, generation, op),
             StoreEvent::Tick { generation } => self.tick(generation),
             StoreEvent::Expire { generation } => self.expire_if_due(generation),
             StoreEvent::Unhide(group) => {
@@ -183,11 +197,14 @@ impl World<'_> {
         }
     }
 
-    fn try_write(&mut self, broker: usize, generation: usize, Write { id, steps, .. }: Write) {
+    fn try_write(&mut self, broker: usize, generation: usize, Write { id, steps, horizon }: Write) {
         let offset = self.ensemble.cluster.token_offset;
         let is_outdated = |step: &Step| matches!(step, Step::Append { token_offset, .. } if *token_offset != offset);
         let died_unsent = !self.brokers[broker].is_running() && self.dice.one_in(2);
-        let owner = self.ensemble.generations[generation].is_alive().then_some(generation as u64);
+        let is_fenced = self.plan.scenario != Scenario::Embedded && self.ensemble.owners.unfenced(generation).is_none();
+        let creates = steps.iter().any(|step| matches!(step, Step::Create { .. } | Step::Append { .. }));
+        let may_write = self.ensemble.generations[generation].is_alive() && !(is_fenced && creates);
+        let owner = may_write.then_some(owners::node_owner(generation, horizon));
         let mut outcome = match owner.filter(|_| !died_unsent && !steps.iter().any(is_outdated) && !self.mishap()) {
             Some(owner) => self.commit(owner, steps),
             None => Outcome::Unsure,

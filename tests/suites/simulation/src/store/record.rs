@@ -8,7 +8,7 @@ use tenure_core::{
     tree::Tree,
 };
 
-use super::{Change, Entries, StoreEvent, ViewEvent};
+use super::{Change, Entries, StoreEvent, ViewEvent, owners::Owners};
 use crate::{
     agenda::{MICRO, MILLI, SECOND},
     brokers::Life,
@@ -37,6 +37,7 @@ pub enum Forgetting {
 #[derive(Clone)]
 pub struct Backup {
     tree: Tree,
+    owners: Owners,
     log: Vec<Change>,
     entries: Entries,
     cluster: Cluster,
@@ -92,6 +93,7 @@ impl World<'_> {
         }
         if self.ensemble.backup.is_none() {
             return self.ensemble.backup = Some(Backup {
+                owners: self.ensemble.owners.clone(),
                 tree: tree.clone(),
                 log: log.clone(),
                 entries: entries.clone(),
@@ -131,11 +133,18 @@ impl World<'_> {
         // The clients' leases are longer than the wait of a new store, so they must speak up.
         let new =
             Cluster::new(format!("new{}", self.ensemble.losses), self.wall_time(), Duration::from_nanos(LEASE / 2));
-        let empty = Backup { tree: Tree::default(), log: Vec::new(), entries: Entries::default(), cluster: new };
-        let Backup { tree, log, entries, cluster } =
+        let empty = Backup {
+            tree: Tree::default(),
+            owners: Owners::default(),
+            log: Vec::new(),
+            entries: Entries::default(),
+            cluster: new,
+        };
+        let Backup { tree, owners, log, entries, cluster } =
             self.ensemble.backup.take().filter(|_| is_restore).unwrap_or(empty);
         (self.ensemble.tree, self.ensemble.log, self.ensemble.cluster) = (tree, log, cluster);
         self.ensemble.entries = entries;
+        self.ensemble.owners = owners;
         for owner in self.ensemble.tree.owners() {
             self.agenda.add(self.now + STORE_SESSION, Event::Store(StoreEvent::Leave { owner }));
         }

@@ -3,7 +3,7 @@
 use std::{mem, time::Duration};
 
 use tenure_core::{
-    Time,
+    Time, owner,
     store::{Event as Report, Outcome},
     tree::Tree,
 };
@@ -20,6 +20,8 @@ use crate::{
 pub struct Generation {
     broker: usize,
     proved_until: Nanos,
+    /// The longer horizons that its broker has announced.
+    horizons: Vec<Duration>,
     has_expired: bool,
     /// The store was wiped or restored, which the broker learns only with its next view.
     is_forgotten: bool,
@@ -67,14 +69,26 @@ impl World<'_> {
         self.ensemble.generations.push(Generation {
             broker,
             proved_until: self.now + STORE_SESSION,
+            horizons: Vec::new(),
             has_expired: false,
             is_forgotten: false,
         });
         self.brokers[broker].link.generation = generation;
-        self.report(broker, Report::Ready { max_lease: Duration::from_nanos(LEASE) });
         if self.plan.scenario != Scenario::Embedded {
+            self.register_owner(broker, generation);
             self.agenda.add(self.now, Event::Store(StoreEvent::Tick { generation }));
         }
+        self.report(broker, Report::Ready { max_lease: Duration::from_nanos(LEASE) });
+    }
+
+    /// A real store opens a session for the horizon. This one lengthens the generation's.
+    pub(super) fn prepare_horizon(&mut self, broker: usize, horizon: Duration) {
+        let generation = &mut self.ensemble.generations[self.brokers[broker].link.generation];
+        generation.horizons.push(horizon);
+        generation.proved_until = generation.proved_until.max(self.now + STORE_SESSION);
+        let until = self.brokers[broker].clock.read(self.now + STORE_SESSION);
+        let (generation, answer) = (self.brokers[broker].link.generation, Some(owner::Event::Proof { horizon, until }));
+        self.agenda.add(self.now, Event::Broker(broker, BrokerEvent::Owner { generation, answer }));
     }
 
     pub fn proved_until(&self, broker: usize) -> Nanos {
@@ -114,14 +128,18 @@ impl World<'_> {
 
     fn prove(&mut self, broker: usize, generation: usize) {
         self.ensemble.generations[generation].proved_until = self.now + STORE_SESSION;
-        self.report(broker, Report::Proof(self.brokers[broker].clock.read(self.now + STORE_SESSION)));
+        let until = self.brokers[broker].clock.read(self.now + STORE_SESSION);
+        self.report(broker, Report::Proof(until));
+        for horizon in self.ensemble.generations[generation].horizons.clone() {
+            self.report(broker, Report::Owner(owner::Event::Proof { horizon, until }));
+        }
         self.settle(broker);
     }
 
     pub(super) fn expire_if_due(&mut self, index: usize) {
         let generation = &mut self.ensemble.generations[index];
         if generation.proved_until <= self.now && !mem::replace(&mut generation.has_expired, true) {
-            self.expire_owner(index as u64);
+            self.owners_of(index).into_iter().for_each(|(owner, _)| self.expire_owner(owner));
             self.count("store sessions expired");
         }
     }
