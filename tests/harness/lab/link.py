@@ -44,6 +44,11 @@ class Link:
         self._listener = socket.create_server(("127.0.0.1", self.port))
         threading.Thread(target=self._accept, daemon=True).start()
 
+    @property
+    def is_in_use(self) -> bool:
+        with self._changed:
+            return bool(self._connections)
+
     def reset(self) -> None:
         """Breaks the present connections, and accepts new ones."""
         with self._changed:

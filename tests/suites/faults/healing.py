@@ -11,7 +11,7 @@ import pytest
 from faults.scenes import nodes
 from lab import Broker, Driver, Lab, Link, Store, now, seconds_between
 
-TICK, LEASE, SESSION, SILENCE = 2, 5, 15, 5
+TICK, LEASE, SESSION, SILENCE, FENCING = 2, 5, 15, 5, 7.5
 AT_ONCE = 1
 SAMPLES = 5
 
@@ -63,12 +63,12 @@ FAILURES = {
     "leader killed": ("tcp", lambda s: s.leader.kill(), Scene.succeeded, LEASE),
     "leader frozen": ("tcp", lambda s: s.leader.freeze(), Scene.succeeded, LEASE),
     "leader cut off": ("link", lambda s: starting(s.to_broker.black_hole), Scene.succeeded, LEASE),
-    "leader and broker die": ("tcp", freeze_then_kill, Scene.succeeded, SESSION + TICK),
+    "leader and broker die": ("tcp", freeze_then_kill, Scene.succeeded, FENCING),
     "node deleted": ("tcp", Scene.delete_node, lambda s: s.leader.expect("lost").nanos, AT_ONCE),
     "broker killed": ("both", lambda s: s.broker.kill(), Scene.adopted, AT_ONCE),
-    "broker drained": ("both", lambda s: s.broker.process.signal(15), Scene.adopted, AT_ONCE),
+    "broker stopped": ("both", lambda s: s.broker.process.signal(15), Scene.adopted, AT_ONCE),
     "broker frozen": ("both", lambda s: s.broker.freeze(), Scene.adopted, 2 * LEASE / 5),
-    "broker cut off": ("both", lambda s: starting(s.to_zookeeper.black_hole), Scene.adopted, 10),
+    "broker cut off": ("both", lambda s: starting(s.to_zookeeper.black_hole), Scene.adopted, LEASE),
     "observer cut off": ("link", lambda s: starting(s.to_broker.black_hole), Scene.unknown, SILENCE),
     "observer's broker cut off": ("tcp", lambda s: starting(s.to_zookeeper.black_hole), Scene.unknown, SESSION / 4),
 }

@@ -27,6 +27,8 @@ class Excuse:
     who: str | None = None
 
 
+# G5, on the default store outage. The ZooKeeper session is longer.
+FENCING = 7.5
 ANYTHING = Excuse(SESSION + TICK)
 BROKER_LOST = Excuse(SESSION + TICK, "broker")
 
@@ -40,11 +42,12 @@ class Nemesis:
         """Each fault once by itself, and a few together, in a random order."""
         layers = [
             [self.kill_client, self.pause_client, self.isolate_client, self.break_client_link],
-            [self.kill_broker, self.drain_broker, self.pause_broker, self.isolate_broker, self.break_store_link],
+            [self.kill_broker, self.stop_broker, self.pause_broker, self.isolate_broker, self.break_store_link],
             [self.kill_server, self.pause_server, self.isolate_server],
         ]
         episodes = [[fault] for layer in layers for fault in layer]
         episodes += [[self._random.choice(layer) for layer in layers[:depth]] for depth in (2, 2, 3)]
+        episodes += [[self.kill_host], [self.kill_host]]
         # A broker's death clears up after its dead clients, so one client dies after the last broker has.
         return [*self._random.sample(episodes, len(episodes)), [self.kill_candidate]]
 
@@ -114,7 +117,20 @@ class Nemesis:
         yield BROKER_LOST
         broker.start(wait=False)
 
-    def drain_broker(self) -> Iterator[Excuse]:
+    def kill_host(self) -> Iterator[Excuse]:
+        """A broker dies together with the candidates that it serves."""
+        cluster, index = self._cluster, self._random.randrange(1, BROKERS)
+        seats = [seat for seat in cluster.seats[:CANDIDATES] if seat.links[index].is_in_use]
+        for seat in seats:
+            seat.driver.freeze()
+        cluster.brokers[index].kill()
+        for seat in seats:
+            seat.driver.kill()
+            cluster.fill(seat)
+        yield Excuse(FENCING)
+        cluster.brokers[index].start(wait=False)
+
+    def stop_broker(self) -> Iterator[Excuse]:
         broker = self._random.choice(self._cluster.brokers[1:])
         assert broker.stop() == 0
         yield BROKER_LOST

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmark import alone, compare, growth, report
+from benchmark import alone, compare, failover, growth, report
 from benchmark.parts import Size
 from lab import Lab
 
@@ -22,6 +22,10 @@ CASES: list[Callable[[Lab, Size], Iterator[report.Comparison | tuple[str, str]]]
     alone.observers,
     alone.following,
     alone.adoption,
+    failover.long_lease,
+    failover.outage,
+    failover.hosts,
+    failover.overload,
     alone.spreading,
     alone.languages,
     alone.idle,

@@ -18,6 +18,8 @@ from lab.waiting import seconds_between, until
 
 # etcd catches a new watch up only every 100 ms, so a waiter must have waited longer than that.
 SETTLING = 0.125
+# At this pace the cores and the disk stay warm. etcd cannot keep it.
+BRISK = 0.02
 BLOCKS = 4
 
 Figures = dict[str, list[float]]
@@ -47,9 +49,9 @@ class Pair:
             self.hand_over(0.001)
 
 
-def take_turns(pairs: dict[str, Pair], rounds: int) -> Figures:
+def take_turns(pairs: dict[str, Pair], rounds: int, pace: float = SETTLING) -> Figures:
     """Interleaves the pairs' handovers, so that the machine's noise falls on all alike."""
-    slot = SETTLING / len(pairs) / 2
+    slot = pace / len(pairs) / 2
     took: Figures = defaultdict(list)
     time.sleep(SETTLING)
     for _, (name, pair) in itertools.product(range(rounds), pairs.items()):
@@ -88,12 +90,16 @@ def handover(lab: Lab, size: Size) -> Iterator[Comparison]:
         ("two brokers", across, (1.25, 1)),
     ]:
         for rank, target in zip((50, 99), targets, strict=True):
-            blocks = {
-                name: [percentile(times[block::BLOCKS], rank) for block in range(BLOCKS)]
-                for name, times in figures.items()
-            }
-            whole = {name: percentile(times, rank) for name, times in figures.items()}
-            yield Comparison(f"Handover, {where}, p{rank}", blocks, target, whole)
+            yield at_percentile(f"Handover, {where}", figures, rank, target)
+    brisk = take_turns({Tenure.name: pairs["across"], Curator.name: pairs[Curator.name]}, size(1000, BLOCKS), BRISK)
+    yield at_percentile("Handover, two brokers, every 20 ms", brisk, 50, 1)
+
+
+def at_percentile(work: str, figures: Figures, rank: int, target: float) -> Comparison:
+    blocks = {
+        name: [percentile(times[block::BLOCKS], rank) for block in range(BLOCKS)] for name, times in figures.items()
+    }
+    return Comparison(f"{work}, p{rank}", blocks, target, {name: percentile(it, rank) for name, it in figures.items()})
 
 
 def failover(group: str, victim: Candidate, successor: Candidate, *dying_too: Process) -> float:
@@ -112,8 +118,12 @@ def crash(lab: Lab, size: Size) -> Iterator[Comparison]:
         if isinstance(system, Embedded):
             victims["socket"] = driver(lab, system.broker.socket_address)
         if isinstance(system, Tenure):
-            doomed = broker(lab, system.store)
-            victims["together"], brokers["together"] = driver(lab, doomed.address), [doomed.process]
+            for case, lease_ms, flags in [
+                ("together-default", 0, []),
+                ("together-least", 250, ["--store-outage=250ms"]),
+            ]:
+                doomed = broker(lab, system.store, flags=flags)
+                victims[case], brokers[case] = driver(lab, doomed.address, lease_ms), [doomed.process]
         for case, victim in victims.items():
             trials.append(
                 (case, system.name, system.group(f"{case}{index}"), victim, system.candidate(), brokers[case])
@@ -126,9 +136,9 @@ def crash(lab: Lab, size: Size) -> Iterator[Comparison]:
     yield Comparison("kill -9, defaults", took["default"], 5)
     yield Comparison("kill -9, least timeouts", took["least"], 6)
     yield Comparison("kill -9, Unix socket", took["least"] | took["socket"], 100)
-    for timeouts, peers in [("defaults", took["default"]), ("least timeouts", took["least"])]:
-        figures = {name: peers[name] for name in (Curator.name, Etcd.name)} | took["together"]
-        yield Comparison(f"kill -9 with its broker, peers on {timeouts}", figures)
+    for case, timeouts in [("default", "defaults"), ("least", "least timeouts")]:
+        figures = {name: took[case][name] for name in (Curator.name, Etcd.name)} | took[f"together-{case}"]
+        yield Comparison(f"kill -9 with its broker, {timeouts}", figures, 2)
 
 
 def enrol_and_resign(system: System, candidates: list[Candidate], prefix: str, groups: int) -> list[float]:

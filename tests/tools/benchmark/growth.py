@@ -31,7 +31,9 @@ class Queue:
 
     def transactions(self) -> int:
         """How many transactions have changed a queue or a note, once the brokers have no write left to make."""
-        until(lambda: not any(each.metrics()["tenure_store_writes_in_flight"] for each in self.brokers), "the last write")
+        until(
+            lambda: not any(each.metrics()["tenure_store_writes_in_flight"] for each in self.brokers), "the last write"
+        )
         status = dict(line.split(": ", 1) for line in self._server.ask("srvr").splitlines() if ": " in line)
         return int(status["Zxid"], 16)
 

@@ -86,9 +86,9 @@ def samples(finishing: Candidate) -> dict[str, list[float]]:
     return by_name
 
 
-def broker(lab: Lab, store: Store | None, address: str | None = None) -> Broker:
-    """A broker on its defaults, logs included."""
-    started = Broker(lambda argv: quiet(lab, argv)[0], lab.folder(), store, [], socket=True)
+def broker(lab: Lab, store: Store | None, address: str | None = None, flags: Iterable[str] = ()) -> Broker:
+    """A broker on its defaults, logs included, unless `flags` change them."""
+    started = Broker(lambda argv: quiet(lab, argv)[0], lab.folder(), store, list(flags), socket=True)
     started.move_to(address or started.address)
     started.start()
     return started

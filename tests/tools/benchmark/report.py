@@ -42,7 +42,7 @@ class Comparison:
 
     @property
     def peer(self) -> str:
-        return min(PEERS, key=self.figure)
+        return min((peer for peer in PEERS if peer in self.runs), key=self.figure)
 
     @property
     def ratio(self) -> float:

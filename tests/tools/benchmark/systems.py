@@ -2,6 +2,7 @@
 
 import http.client
 from abc import ABC, abstractmethod
+from dataclasses import replace
 
 from benchmark.parts import LONG, Candidate, broker, driver, quiet
 from lab import Lab
@@ -14,7 +15,10 @@ from lab.zookeeper import ZooKeeper
 
 def zookeeper(lab: Lab) -> ZooKeeper:
     defaults = {"forceSync": "yes", "preAllocSize": 65536, "maxSessionTimeout": 40_000}
-    return lab.zookeeper(tick_ms=2000, config=defaults, jvm=("-Xmx2g",))
+    server = lab.zookeeper(tick_ms=2000, config=defaults, jvm=("-Xmx2g",))
+    # The brokers choose their sessions themselves.
+    server.store = replace(server.store, session_ms=None)
+    return server
 
 
 class System(ABC):

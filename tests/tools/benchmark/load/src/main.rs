@@ -1,5 +1,7 @@
 //! Usage: `tenure-load CASE BROKER GROUP COUNT ROUNDS`. Prints `sample NAME NANOS` for each measurement.
 
+mod fleet;
+
 use std::{
     collections::VecDeque,
     time::{Duration, Instant},
@@ -43,6 +45,10 @@ async fn main() -> Result<()> {
     match case.as_str() {
         "clients" => load.clients().await,
         "observers" => load.observers().await,
+        "fleet" => {
+            let (prefix, lease) = load.group.split_once('@').context("give the group as PREFIX@LEASE_MS")?;
+            fleet::run(&load.broker, prefix, load.count, load.rounds, Duration::from_millis(lease.parse()?)).await
+        }
         "queue" => load.queue().await,
         "lookups" => load.lookups().await,
         _ => bail!("no case is named {case:?}"),
