@@ -4,7 +4,8 @@
 //!
 //! - Every write is answered once. Writes that are under way together may commit in any order.
 //! - While the view is live, each change is reported, in the order of commit. A shared queue is reported only while
-//!   it is followed, and in whole listings.
+//!   it is followed, and may lag behind the rest. It comes as a whole listing, and then as further listings or as single
+//!   changes that follow on without a gap. Whatever may begin or end a clash of styles or an overflow comes in a listing.
 //! - Syncs, reads and amendments are answered unless the view is lost first. No answer shows an older state than was
 //!   reported.
 //! - The cluster's record is reported before each [`Event::ViewLive`], and then after each change.
@@ -112,7 +113,7 @@ impl Write {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Op {
     Write(Write),
-    /// Answered after all changes committed before it have been reported, with a listing of each `shared` queue.
+    /// Answered after all changes committed before it have been reported, also those of each `shared` queue.
     /// Without `quorum`, a store that has just lost its majority may answer from an older state.
     Sync {
         id: OpId,

@@ -22,7 +22,7 @@ const SWEEP_PERIOD: Duration = Duration::from_millis(200);
 /// when the view is back.
 pub struct Syncs<W> {
     unsent: Vec<W>,
-    /// The shared groups that the unsent sync must list.
+    /// The shared groups that the unsent sync must bring up to date.
     shared: BTreeSet<GroupName>,
     needs_quorum: bool,
     sent: BTreeMap<OpId, Vec<W>>,
@@ -40,7 +40,7 @@ impl<W> Default for Syncs<W> {
 }
 
 impl<W: Ord> Syncs<W> {
-    /// Adds the waiter to the next sync, which also lists those of its `groups` that are shared.
+    /// Adds the waiter to the next sync, which also covers those of its `groups` that are shared.
     pub fn ask<'a>(&mut self, waiter: W, quorum: bool, groups: impl IntoIterator<Item = &'a GroupName>) {
         self.unsent.push(waiter);
         self.needs_quorum |= quorum;

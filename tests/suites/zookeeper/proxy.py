@@ -22,6 +22,7 @@ class Request(enum.IntEnum):
     GET_ACL = 6
     GET_CHILDREN = 8
     SYNC = 9
+    GET_CHILDREN_AND_STAT = 12
     MULTI = 14
     CREATE = 15
     CREATE_CONTAINER = 19

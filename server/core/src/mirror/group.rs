@@ -124,6 +124,22 @@ impl Group {
         self.queue.insert(node);
     }
 
+    /// Applies the creation or deletion of a shared group's child. Returns the handle of its node.
+    pub(super) fn change_shared_queue(&mut self, child: &str, exists: bool) -> Option<Handle> {
+        // The change follows on from a listing that this copy lacks. Alone, it would show too few rivals.
+        if matches!(self.condition, Condition::Unlisted | Condition::Unreadable) {
+            return None;
+        }
+        let node = Node::parse(child, self.style)?;
+        let handle = node.handle();
+        if exists {
+            self.queue.insert(node)
+        } else {
+            self.queue.remove(&node)
+        }
+        handle
+    }
+
     /// Replaces a shared queue with a new listing. Returns the handles whose nodes have come or gone.
     pub(super) fn relist(&mut self, name: &GroupName, children: &[String]) -> Vec<Handle> {
         let style = self.style;

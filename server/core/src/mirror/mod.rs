@@ -164,6 +164,7 @@ impl Mirror {
     pub fn apply_change(&mut self, path: Path, exists: bool, effects: &mut Effects) {
         let (name, group) = self.get_or_add(path.dir.group);
         let handle = match path.dir.shelf {
+            Shelf::Queue if name.is_shared() => group.change_shared_queue(&path.name, exists),
             Shelf::Queue => Node::parse_own(&path.name).and_then(|node| {
                 let handle = node.handle();
                 group.change_queue(node, exists);
@@ -236,6 +237,23 @@ pub fn waiting_for_store() -> Refusal {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn g1_a_change_to_a_shared_queue_counts_only_after_its_listing() {
+        let (mut mirror, mut effects) = (Mirror::new(Shares(vec!["/s=lock".parse().unwrap()])), Effects::default());
+        let name = GroupName::new("/s/g").unwrap();
+        let (dir, first, second) = (Shelf::Queue.of(&name), "a-lock-0000000004", "b-lock-0000000005");
+        mirror.keep(&name, &mut effects);
+        mirror.apply_change(dir.clone().child(second), true, &mut effects);
+        assert_eq!((mirror.group(&name).queue().len(), mirror.group(&name).condition()), (0, &Condition::Unlisted));
+
+        mirror.apply_listing(dir.clone(), &[first.into()], &mut effects);
+        for (child, exists) in [(second, true), ("another-group", true), (first, false)] {
+            mirror.apply_change(dir.clone().child(child), exists, &mut effects);
+        }
+        let group = mirror.group(&name);
+        assert_eq!(group.queue().all().map(|node| node.name(group.style())).collect::<Vec<_>>(), [second]);
+    }
 
     #[test]
     fn g8_a_shared_queue_is_mirrored_only_while_it_is_kept() {

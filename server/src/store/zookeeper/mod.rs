@@ -25,6 +25,7 @@ mod results;
 mod servers;
 mod shared;
 mod survey;
+mod tally;
 mod tick;
 mod timing;
 mod tunnel;

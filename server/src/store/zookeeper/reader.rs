@@ -14,7 +14,7 @@ use futures::{
 use tenure_core::{
     Time,
     names::GroupName,
-    store::{Event, Op, Path, Shelf},
+    store::{Event, Op, OpId, Path, Shelf},
 };
 use tokio::{sync::mpsc, time::MissedTickBehavior};
 use zookeeper_client::{AddWatchMode, Client, Error, EventType, PersistentWatcher, WatchedEvent};
@@ -27,7 +27,7 @@ use super::{
     layout::{Layout, Record, SHELVES},
     proof,
     results::{children, reading},
-    shared::{self, SharedWatches},
+    shared::{self, Look, SharedWatches, Sight},
     visibility,
 };
 use crate::clock;
@@ -39,10 +39,18 @@ const EVENTS_PER_REPORT: usize = 2000;
 enum Reply {
     Events(Vec<Event>),
     Watching(GroupName, PersistentWatcher),
-    Relisted(GroupName, Event),
+    WatchingChildren(GroupName, PersistentWatcher),
+    Seen(Vec<Sight>, Purpose),
     Record(Record),
     /// A probe that was sent at this time has come back.
     Probed(Time),
+}
+
+/// Why shared groups are looked at.
+enum Purpose {
+    Follow,
+    Change(GroupName),
+    Sync(OpId),
 }
 
 /// An amendment's `tokens_above`, and what came of it.
@@ -144,7 +152,10 @@ impl<'a> Reader<'a> {
                 Some(reply) = self.replies.next() => self.take_reply(reply?)?,
                 Some((asked, outcome)) = self.amendments.next() => self.take_amendment(asked, outcome?)?,
                 Some(answer) = self.entries.next_answer() => self.take_reply(Reply::Events(vec![answer?]))?,
-                Some(group) = self.shared.next_outdated() => self.relist(group),
+                Some(group) = self.shared.next_outdated() => {
+                    let look = self.shared.look(self.client, &self.context.layout, group.clone());
+                    self.expect_sights([look], Purpose::Change(group));
+                }
                 Some(op) = ops.recv(), if self.replies.len() < MOST_IN_FLIGHT => self.start(op)?,
                 // On a server that is cut off this hangs, and the pings behind it too, which ends the connection.
                 _ = probes.tick() => {
@@ -174,11 +185,8 @@ impl<'a> Reader<'a> {
                     true => proof::send_probe(client, &layout.record()).boxed(),
                     false => client.sync("/").boxed(),
                 };
-                let listings = try_join_all(shared.into_iter().map(|group| shared::list(client, layout, group)));
-                self.expect("a sync", synced.and_then(|()| listings), move |mut events| {
-                    events.push(Event::Synced { id });
-                    Reply::Events(events)
-                });
+                let sights = try_join_all(shared.into_iter().map(|group| self.shared.look(client, layout, group)));
+                self.expect("a sync", synced.and_then(|()| sights), move |it| Reply::Seen(it, Purpose::Sync(id)));
             }
             Op::Read { id, paths } => {
                 let read = |paths: &[Path]| {
@@ -212,13 +220,28 @@ impl<'a> Reader<'a> {
         let (client, layout, name) = (self.client, &self.context.layout, group.clone());
         let watcher = client.watch(&layout.dir(&Shelf::Queue.of(group)), AddWatchMode::Persistent);
         self.expect("a watch", watcher, |watcher| Reply::Watching(name, watcher));
-        self.expect("a listing", shared::list(client, layout, group.clone()), |listing| Reply::Events(vec![listing]));
+        self.expect_sights([shared::list(client, layout, group.clone())], Purpose::Follow);
     }
 
-    fn relist(&mut self, group: GroupName) {
-        self.expect("a listing", shared::list(self.client, &self.context.layout, group.clone()), |listing| {
-            Reply::Relisted(group, listing)
-        });
+    fn expect_sights(&mut self, looks: impl IntoIterator<Item = Look<'a>>, purpose: Purpose) {
+        self.expect("a listing", try_join_all(looks), |sights| Reply::Seen(sights, purpose));
+    }
+
+    fn take_sights(&mut self, sights: Vec<Sight>, purpose: Purpose) {
+        let (client, layout) = (self.client, &self.context.layout);
+        let unproved = self.shared.report(sights, &mut self.events);
+        for group in self.shared.take_grown() {
+            let watcher = client.watch(&layout.dir(&Shelf::Queue.of(&group)), AddWatchMode::PersistentRecursive);
+            self.expect("a watch", watcher, |watcher| Reply::WatchingChildren(group, watcher));
+        }
+        match purpose {
+            _ if !unproved.is_empty() => {
+                self.expect_sights(unproved.into_iter().map(|group| shared::list(client, layout, group)), purpose);
+            }
+            Purpose::Follow => {}
+            Purpose::Change(group) => self.shared.looked(group),
+            Purpose::Sync(id) => self.events.push(Event::Synced { id }),
+        }
     }
 
     fn take_reply(&mut self, reply: Reply) -> anyhow::Result<()> {
@@ -227,12 +250,8 @@ impl<'a> Reader<'a> {
             Reply::Events(events) => self.events.extend(events),
             Reply::Watching(group, watcher) if self.followed.contains(&group) => self.shared.add(group, watcher),
             Reply::Watching(..) => {}
-            Reply::Relisted(group, listing) => {
-                self.events.push(listing);
-                if self.shared.listed(&group) {
-                    self.relist(group);
-                }
-            }
+            Reply::WatchingChildren(group, watcher) => self.shared.add_children(group, watcher, &self.context.layout),
+            Reply::Seen(sights, purpose) => self.take_sights(sights, purpose),
             Reply::Record(record) => self.take_record(record)?,
             Reply::Probed(sent) => {
                 self.context.seen_until.send_replace(sent + proof::certain_life(self.client.session_timeout()));

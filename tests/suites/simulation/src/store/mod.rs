@@ -170,6 +170,7 @@ impl World<'_> {
             Op::Unfollow(group) => drop(link.followed.remove(&group)),
             Op::Follow(group) => {
                 link.followed.insert(group.clone());
+                link.view.forget(&group);
                 self.send_to_view(broker, ViewEvent::Relist(group));
             }
             Op::Sync { id, quorum, shared } => {

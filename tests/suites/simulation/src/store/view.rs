@@ -1,9 +1,11 @@
 //! A broker's view: a position in the log that only moves forward, however slowly.
 
+use std::collections::BTreeMap;
+
 use tenure_core::{
     cluster::Amendment,
     entries,
-    names::GroupName,
+    names::{GroupName, Style},
     store::{Dir, Event as Report, OpId, Path, Reading, Shelf},
 };
 
@@ -58,6 +60,15 @@ pub struct View {
     pub(super) position: usize,
     /// How many revisions of entries it has seen.
     pub(super) revisions: usize,
+    /// The position up to which each shared queue has been reported, where single changes may follow on.
+    reported: BTreeMap<GroupName, usize>,
+}
+
+impl View {
+    /// Makes the next report of this shared queue a listing.
+    pub(super) fn forget(&mut self, group: &GroupName) {
+        self.reported.remove(group);
+    }
 }
 
 impl World<'_> {
@@ -89,6 +100,7 @@ impl World<'_> {
     pub(super) fn rebuild_view(&mut self, broker: usize, at: Nanos) {
         let view = &mut self.brokers[broker].link.view;
         (view.epoch, view.is_live) = (view.epoch + 1, false);
+        view.reported.clear();
         self.agenda.add(at, Event::Broker(broker, BrokerEvent::View { epoch: view.epoch, event: ViewEvent::Watch }));
     }
 
@@ -103,11 +115,11 @@ impl World<'_> {
             ViewEvent::Amend(amendment) => self.amend(broker, &amendment),
             ViewEvent::Relist(group) => {
                 self.catch_up(broker, 0);
-                self.report_listing(broker, Shelf::Queue.of(&group));
+                self.report_shared(broker, Shelf::Queue.of(&group));
             }
             ViewEvent::Sync { id, position, shared } => {
                 self.catch_up(broker, position);
-                shared.iter().for_each(|group| self.report_listing(broker, Shelf::Queue.of(group)));
+                shared.iter().for_each(|group| self.report_shared(broker, Shelf::Queue.of(group)));
                 self.report(broker, Report::Synced { id });
             }
             ViewEvent::Read { id, paths } => {
@@ -142,7 +154,7 @@ impl World<'_> {
         self.report_all_names(broker);
         self.report_changes(broker, self.ensemble.log.len());
         for group in self.brokers[broker].link.followed.clone() {
-            self.report_listing(broker, Shelf::Queue.of(&group));
+            self.report_shared(broker, Shelf::Queue.of(&group));
         }
         if self.report_record(broker) {
             self.give_up_sessions(broker);
@@ -177,11 +189,26 @@ impl World<'_> {
         }
     }
 
-    fn report_listing(&mut self, broker: usize, dir: Dir) {
+    /// Brings a shared queue up to the view's position, by a listing or by the changes since its last report.
+    fn report_shared(&mut self, broker: usize, dir: Dir) {
+        let view = &mut self.brokers[broker].link.view;
+        let (position, since) = (view.position, view.reported.remove(&dir.group));
         if self.ensemble.hidden.get(&dir.group).is_some_and(|until| self.now < *until) {
             return self.report(broker, Report::Unreadable(dir.group));
         }
-        let names = self.ensemble.children(self.brokers[broker].link.view.position, &dir);
-        self.report(broker, Report::Listing { dir, names });
+        let names = self.ensemble.children(position, &dir);
+        let is_latch = |name: &String| Style::of_node(name) == Some(Style::Latch);
+        let is_plain = !names.is_empty() && names.iter().all(is_latch);
+        if is_plain {
+            view.reported.insert(dir.group.clone(), position);
+        }
+        let Some(since) = since.filter(|_| is_plain && !self.dice.one_in(4)) else {
+            return self.report(broker, Report::Listing { dir, names });
+        };
+        let changes = self.ensemble.log[since..position].iter().filter(|change| change.path.dir == dir);
+        for Change { path, reading, .. } in changes.cloned().collect::<Vec<_>>() {
+            self.count("single changes to shared queues");
+            self.report(broker, if reading == Reading::Gone { Report::Deleted(path) } else { Report::Created(path) });
+        }
     }
 }
