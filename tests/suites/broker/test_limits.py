@@ -3,9 +3,9 @@
 import itertools
 
 import grpc
-from lab.generated.leadership_pb2_grpc import LeadershipStub
 
 from lab import PATIENCE, duration, now, pb
+from lab.generated.leadership_pb2_grpc import LeadershipStub
 
 GROUP_LIMIT = 16_384
 SESSION_LIMIT = 200_000

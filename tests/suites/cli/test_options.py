@@ -7,10 +7,10 @@ from contextlib import contextmanager
 
 import grpc
 import pytest
-from lab.generated import leadership_pb2_grpc
 
 from lab import ROOT, free_port, pb
 from lab.cli import tenure
+from lab.generated import leadership_pb2_grpc
 from lab.process import run
 
 COMMANDS = ["campaign", "run", "observe", "leader", "groups", "transfer", "evict"]

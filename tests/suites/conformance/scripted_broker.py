@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import grpc
-from lab.generated.leadership_pb2_grpc import LeadershipServicer, add_LeadershipServicer_to_server
 
 from lab import Feed, duration, free_port, now, pb
+from lab.generated.leadership_pb2_grpc import LeadershipServicer, add_LeadershipServicer_to_server
 
 Responses = queue.SimpleQueue[pb.SessionResponse | None]
 
