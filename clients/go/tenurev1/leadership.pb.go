@@ -10,6 +10,7 @@ import (
 	protoreflect "google.golang.org/protobuf/reflect/protoreflect"
 	protoimpl "google.golang.org/protobuf/runtime/protoimpl"
 	durationpb "google.golang.org/protobuf/types/known/durationpb"
+	timestamppb "google.golang.org/protobuf/types/known/timestamppb"
 	reflect "reflect"
 	sync "sync"
 	unsafe "unsafe"
@@ -1314,7 +1315,8 @@ func (*Event_Lost) isEvent_Kind() {}
 
 func (*Event_Offer) isEvent_Kind() {}
 
-// The candidacy has its place in the queue, behind another.
+// The candidacy has its place in the queue, behind another. If it is about to be elected, this is held back for up to
+// half a second, so a client that will not wait can take it for "another leads".
 type Waiting struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -2800,6 +2802,485 @@ func (*EvictResponse) Descriptor() ([]byte, []int) {
 	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{39}
 }
 
+// The value that a group's leader has saved last.
+type Checkpoint struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Group string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	Value string                 `protobuf:"bytes,2,opt,name=value,proto3" json:"value,omitempty"`
+	// The term that saved it.
+	Token uint64 `protobuf:"varint,3,opt,name=token,proto3" json:"token,omitempty"`
+	// By the wall clock of the broker that saved it.
+	SavedAt       *timestamppb.Timestamp `protobuf:"bytes,4,opt,name=saved_at,json=savedAt,proto3" json:"saved_at,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Checkpoint) Reset() {
+	*x = Checkpoint{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[40]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Checkpoint) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Checkpoint) ProtoMessage() {}
+
+func (x *Checkpoint) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[40]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
+func (*Checkpoint) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{40}
+}
+
+func (x *Checkpoint) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *Checkpoint) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
+func (x *Checkpoint) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *Checkpoint) GetSavedAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.SavedAt
+	}
+	return nil
+}
+
+// What to save, and for which term.
+type SaveCheckpointRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Group string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	Token uint64                 `protobuf:"varint,2,opt,name=token,proto3" json:"token,omitempty"`
+	// Up to 4,096 bytes.
+	Value string `protobuf:"bytes,3,opt,name=value,proto3" json:"value,omitempty"`
+	// Give each save of a term a higher number, and a repeated save the same one. The broker then answers a save that
+	// has been written or overtaken with success, and does not write it. A save with zero is always written.
+	Sequence      uint64 `protobuf:"varint,4,opt,name=sequence,proto3" json:"sequence,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveCheckpointRequest) Reset() {
+	*x = SaveCheckpointRequest{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[41]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveCheckpointRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveCheckpointRequest) ProtoMessage() {}
+
+func (x *SaveCheckpointRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[41]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveCheckpointRequest.ProtoReflect.Descriptor instead.
+func (*SaveCheckpointRequest) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{41}
+}
+
+func (x *SaveCheckpointRequest) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *SaveCheckpointRequest) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *SaveCheckpointRequest) GetValue() string {
+	if x != nil {
+		return x.Value
+	}
+	return ""
+}
+
+func (x *SaveCheckpointRequest) GetSequence() uint64 {
+	if x != nil {
+		return x.Sequence
+	}
+	return 0
+}
+
+// The value is saved.
+type SaveCheckpointResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SaveCheckpointResponse) Reset() {
+	*x = SaveCheckpointResponse{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[42]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SaveCheckpointResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SaveCheckpointResponse) ProtoMessage() {}
+
+func (x *SaveCheckpointResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[42]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SaveCheckpointResponse.ProtoReflect.Descriptor instead.
+func (*SaveCheckpointResponse) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{42}
+}
+
+// The checkpoint to read.
+type GetCheckpointRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Group string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	// A leader gives its token. The read then waits until no save of an earlier term can take effect any more.
+	Token         uint64 `protobuf:"varint,2,opt,name=token,proto3" json:"token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetCheckpointRequest) Reset() {
+	*x = GetCheckpointRequest{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[43]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetCheckpointRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetCheckpointRequest) ProtoMessage() {}
+
+func (x *GetCheckpointRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[43]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetCheckpointRequest.ProtoReflect.Descriptor instead.
+func (*GetCheckpointRequest) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{43}
+}
+
+func (x *GetCheckpointRequest) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+func (x *GetCheckpointRequest) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+// A group's checkpoint.
+type GetCheckpointResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Absent if the group has none.
+	Checkpoint    *Checkpoint `protobuf:"bytes,1,opt,name=checkpoint,proto3" json:"checkpoint,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetCheckpointResponse) Reset() {
+	*x = GetCheckpointResponse{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetCheckpointResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetCheckpointResponse) ProtoMessage() {}
+
+func (x *GetCheckpointResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetCheckpointResponse.ProtoReflect.Descriptor instead.
+func (*GetCheckpointResponse) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{44}
+}
+
+func (x *GetCheckpointResponse) GetCheckpoint() *Checkpoint {
+	if x != nil {
+		return x.Checkpoint
+	}
+	return nil
+}
+
+// Selects a page of up to 200 checkpoints.
+type ListCheckpointsRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only groups whose names start with this.
+	Prefix string `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	// The previous page's `next_page_token`.
+	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListCheckpointsRequest) Reset() {
+	*x = ListCheckpointsRequest{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListCheckpointsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListCheckpointsRequest) ProtoMessage() {}
+
+func (x *ListCheckpointsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListCheckpointsRequest.ProtoReflect.Descriptor instead.
+func (*ListCheckpointsRequest) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *ListCheckpointsRequest) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+func (x *ListCheckpointsRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// A page of checkpoints.
+type ListCheckpointsResponse struct {
+	state       protoimpl.MessageState `protogen:"open.v1"`
+	Checkpoints []*Checkpoint          `protobuf:"bytes,1,rep,name=checkpoints,proto3" json:"checkpoints,omitempty"`
+	// Empty on the last page. An earlier page may be short, or empty.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListCheckpointsResponse) Reset() {
+	*x = ListCheckpointsResponse{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListCheckpointsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListCheckpointsResponse) ProtoMessage() {}
+
+func (x *ListCheckpointsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListCheckpointsResponse.ProtoReflect.Descriptor instead.
+func (*ListCheckpointsResponse) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{46}
+}
+
+func (x *ListCheckpointsResponse) GetCheckpoints() []*Checkpoint {
+	if x != nil {
+		return x.Checkpoints
+	}
+	return nil
+}
+
+func (x *ListCheckpointsResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// The checkpoint to delete.
+type DeleteCheckpointRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteCheckpointRequest) Reset() {
+	*x = DeleteCheckpointRequest{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[47]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteCheckpointRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteCheckpointRequest) ProtoMessage() {}
+
+func (x *DeleteCheckpointRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[47]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteCheckpointRequest.ProtoReflect.Descriptor instead.
+func (*DeleteCheckpointRequest) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{47}
+}
+
+func (x *DeleteCheckpointRequest) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+// The group has no checkpoint now.
+type DeleteCheckpointResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Existed       bool                   `protobuf:"varint,1,opt,name=existed,proto3" json:"existed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteCheckpointResponse) Reset() {
+	*x = DeleteCheckpointResponse{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteCheckpointResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteCheckpointResponse) ProtoMessage() {}
+
+func (x *DeleteCheckpointResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteCheckpointResponse.ProtoReflect.Descriptor instead.
+func (*DeleteCheckpointResponse) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{48}
+}
+
+func (x *DeleteCheckpointResponse) GetExisted() bool {
+	if x != nil {
+		return x.Existed
+	}
+	return false
+}
+
 // Asks for the cluster's identity.
 type GetClusterRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -2809,7 +3290,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[40]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2821,7 +3302,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[40]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2834,7 +3315,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{40}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{49}
 }
 
 // The cluster's identity.
@@ -2849,7 +3330,7 @@ type GetClusterResponse struct {
 
 func (x *GetClusterResponse) Reset() {
 	*x = GetClusterResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[41]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2861,7 +3342,7 @@ func (x *GetClusterResponse) String() string {
 func (*GetClusterResponse) ProtoMessage() {}
 
 func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[41]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2874,7 +3355,7 @@ func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{41}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *GetClusterResponse) GetClusterId() string {
@@ -2895,7 +3376,7 @@ var File_tenure_v1_leadership_proto protoreflect.FileDescriptor
 
 const file_tenure_v1_leadership_proto_rawDesc = "" +
 	"\n" +
-	"\x1atenure/v1/leadership.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\"\x83\x02\n" +
+	"\x1atenure/v1/leadership.proto\x12\ttenure.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\"\x83\x02\n" +
 	"\x0eSessionRequest\x12#\n" +
 	"\x04open\x18\x01 \x01(\v2\x0f.tenure.v1.OpenR\x04open\x12)\n" +
 	"\x06resume\x18\x02 \x03(\v2\x11.tenure.v1.ResumeR\x06resume\x12&\n" +
@@ -3068,7 +3549,37 @@ const file_tenure_v1_leadership_proto_rawDesc = "" +
 	"\x05group\x18\x01 \x01(\tR\x05group\x12\x1c\n" +
 	"\tcandidate\x18\x02 \x01(\tR\tcandidate\x123\n" +
 	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"\x0f\n" +
-	"\rEvictResponse\"\x13\n" +
+	"\rEvictResponse\"\x85\x01\n" +
+	"\n" +
+	"Checkpoint\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value\x12\x14\n" +
+	"\x05token\x18\x03 \x01(\x04R\x05token\x125\n" +
+	"\bsaved_at\x18\x04 \x01(\v2\x1a.google.protobuf.TimestampR\asavedAt\"u\n" +
+	"\x15SaveCheckpointRequest\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\x04R\x05token\x12\x14\n" +
+	"\x05value\x18\x03 \x01(\tR\x05value\x12\x1a\n" +
+	"\bsequence\x18\x04 \x01(\x04R\bsequence\"\x18\n" +
+	"\x16SaveCheckpointResponse\"B\n" +
+	"\x14GetCheckpointRequest\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\x04R\x05token\"N\n" +
+	"\x15GetCheckpointResponse\x125\n" +
+	"\n" +
+	"checkpoint\x18\x01 \x01(\v2\x15.tenure.v1.CheckpointR\n" +
+	"checkpoint\"O\n" +
+	"\x16ListCheckpointsRequest\x12\x16\n" +
+	"\x06prefix\x18\x01 \x01(\tR\x06prefix\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"z\n" +
+	"\x17ListCheckpointsResponse\x127\n" +
+	"\vcheckpoints\x18\x01 \x03(\v2\x15.tenure.v1.CheckpointR\vcheckpoints\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"/\n" +
+	"\x17DeleteCheckpointRequest\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\"4\n" +
+	"\x18DeleteCheckpointResponse\x12\x18\n" +
+	"\aexisted\x18\x01 \x01(\bR\aexisted\"\x13\n" +
 	"\x11GetClusterRequest\"k\n" +
 	"\x12GetClusterResponse\x12\x1d\n" +
 	"\n" +
@@ -3093,7 +3604,7 @@ const file_tenure_v1_leadership_proto_rawDesc = "" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tSTATE_LED\x10\x01\x12\x10\n" +
 	"\fSTATE_VACANT\x10\x02\x12\x11\n" +
-	"\rSTATE_UNKNOWN\x10\x032\x80\x05\n" +
+	"\rSTATE_UNKNOWN\x10\x032\xe2\a\n" +
 	"\n" +
 	"Leadership\x12D\n" +
 	"\aSession\x12\x19.tenure.v1.SessionRequest\x1a\x1a.tenure.v1.SessionResponse(\x010\x01\x12B\n" +
@@ -3105,7 +3616,11 @@ const file_tenure_v1_leadership_proto_rawDesc = "" +
 	"\n" +
 	"CheckToken\x12\x1c.tenure.v1.CheckTokenRequest\x1a\x1d.tenure.v1.CheckTokenResponse\x12C\n" +
 	"\bTransfer\x12\x1a.tenure.v1.TransferRequest\x1a\x1b.tenure.v1.TransferResponse\x12:\n" +
-	"\x05Evict\x12\x17.tenure.v1.EvictRequest\x1a\x18.tenure.v1.EvictResponse\x12I\n" +
+	"\x05Evict\x12\x17.tenure.v1.EvictRequest\x1a\x18.tenure.v1.EvictResponse\x12U\n" +
+	"\x0eSaveCheckpoint\x12 .tenure.v1.SaveCheckpointRequest\x1a!.tenure.v1.SaveCheckpointResponse\x12R\n" +
+	"\rGetCheckpoint\x12\x1f.tenure.v1.GetCheckpointRequest\x1a .tenure.v1.GetCheckpointResponse\x12X\n" +
+	"\x0fListCheckpoints\x12!.tenure.v1.ListCheckpointsRequest\x1a\".tenure.v1.ListCheckpointsResponse\x12[\n" +
+	"\x10DeleteCheckpoint\x12\".tenure.v1.DeleteCheckpointRequest\x1a#.tenure.v1.DeleteCheckpointResponse\x12I\n" +
 	"\n" +
 	"GetCluster\x12\x1c.tenure.v1.GetClusterRequest\x1a\x1d.tenure.v1.GetClusterResponseB\r\n" +
 	"\ttenure.v1P\x01b\x06proto3"
@@ -3123,54 +3638,64 @@ func file_tenure_v1_leadership_proto_rawDescGZIP() []byte {
 }
 
 var file_tenure_v1_leadership_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_tenure_v1_leadership_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
+var file_tenure_v1_leadership_proto_msgTypes = make([]protoimpl.MessageInfo, 51)
 var file_tenure_v1_leadership_proto_goTypes = []any{
-	(Standing)(0),               // 0: tenure.v1.Standing
-	(Reason)(0),                 // 1: tenure.v1.Reason
-	(State)(0),                  // 2: tenure.v1.State
-	(*SessionRequest)(nil),      // 3: tenure.v1.SessionRequest
-	(*Open)(nil),                // 4: tenure.v1.Open
-	(*Process)(nil),             // 5: tenure.v1.Process
-	(*Join)(nil),                // 6: tenure.v1.Join
-	(*Spread)(nil),              // 7: tenure.v1.Spread
-	(*Membership)(nil),          // 8: tenure.v1.Membership
-	(*Resume)(nil),              // 9: tenure.v1.Resume
-	(*Leave)(nil),               // 10: tenure.v1.Leave
-	(*Publish)(nil),             // 11: tenure.v1.Publish
-	(*Renew)(nil),               // 12: tenure.v1.Renew
-	(*SessionResponse)(nil),     // 13: tenure.v1.SessionResponse
-	(*Opened)(nil),              // 14: tenure.v1.Opened
-	(*Limits)(nil),              // 15: tenure.v1.Limits
-	(*Renewed)(nil),             // 16: tenure.v1.Renewed
-	(*Event)(nil),               // 17: tenure.v1.Event
-	(*Waiting)(nil),             // 18: tenure.v1.Waiting
-	(*Offer)(nil),               // 19: tenure.v1.Offer
-	(*Elected)(nil),             // 20: tenure.v1.Elected
-	(*Stop)(nil),                // 21: tenure.v1.Stop
-	(*Lost)(nil),                // 22: tenure.v1.Lost
-	(*Participant)(nil),         // 23: tenure.v1.Participant
-	(*ObserveRequest)(nil),      // 24: tenure.v1.ObserveRequest
-	(*ObserveResponse)(nil),     // 25: tenure.v1.ObserveResponse
-	(*WatchRequest)(nil),        // 26: tenure.v1.WatchRequest
-	(*Subscribe)(nil),           // 27: tenure.v1.Subscribe
-	(*WatchResponse)(nil),       // 28: tenure.v1.WatchResponse
-	(*Change)(nil),              // 29: tenure.v1.Change
-	(*GetLeaderRequest)(nil),    // 30: tenure.v1.GetLeaderRequest
-	(*GetLeaderResponse)(nil),   // 31: tenure.v1.GetLeaderResponse
-	(*ListGroupsRequest)(nil),   // 32: tenure.v1.ListGroupsRequest
-	(*ListGroupsResponse)(nil),  // 33: tenure.v1.ListGroupsResponse
-	(*Group)(nil),               // 34: tenure.v1.Group
-	(*Set)(nil),                 // 35: tenure.v1.Set
-	(*Share)(nil),               // 36: tenure.v1.Share
-	(*CheckTokenRequest)(nil),   // 37: tenure.v1.CheckTokenRequest
-	(*CheckTokenResponse)(nil),  // 38: tenure.v1.CheckTokenResponse
-	(*TransferRequest)(nil),     // 39: tenure.v1.TransferRequest
-	(*TransferResponse)(nil),    // 40: tenure.v1.TransferResponse
-	(*EvictRequest)(nil),        // 41: tenure.v1.EvictRequest
-	(*EvictResponse)(nil),       // 42: tenure.v1.EvictResponse
-	(*GetClusterRequest)(nil),   // 43: tenure.v1.GetClusterRequest
-	(*GetClusterResponse)(nil),  // 44: tenure.v1.GetClusterResponse
-	(*durationpb.Duration)(nil), // 45: google.protobuf.Duration
+	(Standing)(0),                    // 0: tenure.v1.Standing
+	(Reason)(0),                      // 1: tenure.v1.Reason
+	(State)(0),                       // 2: tenure.v1.State
+	(*SessionRequest)(nil),           // 3: tenure.v1.SessionRequest
+	(*Open)(nil),                     // 4: tenure.v1.Open
+	(*Process)(nil),                  // 5: tenure.v1.Process
+	(*Join)(nil),                     // 6: tenure.v1.Join
+	(*Spread)(nil),                   // 7: tenure.v1.Spread
+	(*Membership)(nil),               // 8: tenure.v1.Membership
+	(*Resume)(nil),                   // 9: tenure.v1.Resume
+	(*Leave)(nil),                    // 10: tenure.v1.Leave
+	(*Publish)(nil),                  // 11: tenure.v1.Publish
+	(*Renew)(nil),                    // 12: tenure.v1.Renew
+	(*SessionResponse)(nil),          // 13: tenure.v1.SessionResponse
+	(*Opened)(nil),                   // 14: tenure.v1.Opened
+	(*Limits)(nil),                   // 15: tenure.v1.Limits
+	(*Renewed)(nil),                  // 16: tenure.v1.Renewed
+	(*Event)(nil),                    // 17: tenure.v1.Event
+	(*Waiting)(nil),                  // 18: tenure.v1.Waiting
+	(*Offer)(nil),                    // 19: tenure.v1.Offer
+	(*Elected)(nil),                  // 20: tenure.v1.Elected
+	(*Stop)(nil),                     // 21: tenure.v1.Stop
+	(*Lost)(nil),                     // 22: tenure.v1.Lost
+	(*Participant)(nil),              // 23: tenure.v1.Participant
+	(*ObserveRequest)(nil),           // 24: tenure.v1.ObserveRequest
+	(*ObserveResponse)(nil),          // 25: tenure.v1.ObserveResponse
+	(*WatchRequest)(nil),             // 26: tenure.v1.WatchRequest
+	(*Subscribe)(nil),                // 27: tenure.v1.Subscribe
+	(*WatchResponse)(nil),            // 28: tenure.v1.WatchResponse
+	(*Change)(nil),                   // 29: tenure.v1.Change
+	(*GetLeaderRequest)(nil),         // 30: tenure.v1.GetLeaderRequest
+	(*GetLeaderResponse)(nil),        // 31: tenure.v1.GetLeaderResponse
+	(*ListGroupsRequest)(nil),        // 32: tenure.v1.ListGroupsRequest
+	(*ListGroupsResponse)(nil),       // 33: tenure.v1.ListGroupsResponse
+	(*Group)(nil),                    // 34: tenure.v1.Group
+	(*Set)(nil),                      // 35: tenure.v1.Set
+	(*Share)(nil),                    // 36: tenure.v1.Share
+	(*CheckTokenRequest)(nil),        // 37: tenure.v1.CheckTokenRequest
+	(*CheckTokenResponse)(nil),       // 38: tenure.v1.CheckTokenResponse
+	(*TransferRequest)(nil),          // 39: tenure.v1.TransferRequest
+	(*TransferResponse)(nil),         // 40: tenure.v1.TransferResponse
+	(*EvictRequest)(nil),             // 41: tenure.v1.EvictRequest
+	(*EvictResponse)(nil),            // 42: tenure.v1.EvictResponse
+	(*Checkpoint)(nil),               // 43: tenure.v1.Checkpoint
+	(*SaveCheckpointRequest)(nil),    // 44: tenure.v1.SaveCheckpointRequest
+	(*SaveCheckpointResponse)(nil),   // 45: tenure.v1.SaveCheckpointResponse
+	(*GetCheckpointRequest)(nil),     // 46: tenure.v1.GetCheckpointRequest
+	(*GetCheckpointResponse)(nil),    // 47: tenure.v1.GetCheckpointResponse
+	(*ListCheckpointsRequest)(nil),   // 48: tenure.v1.ListCheckpointsRequest
+	(*ListCheckpointsResponse)(nil),  // 49: tenure.v1.ListCheckpointsResponse
+	(*DeleteCheckpointRequest)(nil),  // 50: tenure.v1.DeleteCheckpointRequest
+	(*DeleteCheckpointResponse)(nil), // 51: tenure.v1.DeleteCheckpointResponse
+	(*GetClusterRequest)(nil),        // 52: tenure.v1.GetClusterRequest
+	(*GetClusterResponse)(nil),       // 53: tenure.v1.GetClusterResponse
+	(*durationpb.Duration)(nil),      // 54: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),    // 55: google.protobuf.Timestamp
 }
 var file_tenure_v1_leadership_proto_depIdxs = []int32{
 	4,  // 0: tenure.v1.SessionRequest.open:type_name -> tenure.v1.Open
@@ -3179,9 +3704,9 @@ var file_tenure_v1_leadership_proto_depIdxs = []int32{
 	6,  // 3: tenure.v1.SessionRequest.join:type_name -> tenure.v1.Join
 	11, // 4: tenure.v1.SessionRequest.publish:type_name -> tenure.v1.Publish
 	12, // 5: tenure.v1.SessionRequest.renew:type_name -> tenure.v1.Renew
-	45, // 6: tenure.v1.Open.lease:type_name -> google.protobuf.Duration
+	54, // 6: tenure.v1.Open.lease:type_name -> google.protobuf.Duration
 	5,  // 7: tenure.v1.Open.process:type_name -> tenure.v1.Process
-	45, // 8: tenure.v1.Open.time_left:type_name -> google.protobuf.Duration
+	54, // 8: tenure.v1.Open.time_left:type_name -> google.protobuf.Duration
 	7,  // 9: tenure.v1.Join.spread:type_name -> tenure.v1.Spread
 	8,  // 10: tenure.v1.Join.membership:type_name -> tenure.v1.Membership
 	6,  // 11: tenure.v1.Resume.join:type_name -> tenure.v1.Join
@@ -3189,20 +3714,20 @@ var file_tenure_v1_leadership_proto_depIdxs = []int32{
 	14, // 13: tenure.v1.SessionResponse.opened:type_name -> tenure.v1.Opened
 	17, // 14: tenure.v1.SessionResponse.events:type_name -> tenure.v1.Event
 	16, // 15: tenure.v1.SessionResponse.renewed:type_name -> tenure.v1.Renewed
-	45, // 16: tenure.v1.Opened.lease:type_name -> google.protobuf.Duration
+	54, // 16: tenure.v1.Opened.lease:type_name -> google.protobuf.Duration
 	15, // 17: tenure.v1.Opened.limits:type_name -> tenure.v1.Limits
-	45, // 18: tenure.v1.Limits.renew_every:type_name -> google.protobuf.Duration
-	45, // 19: tenure.v1.Limits.patience:type_name -> google.protobuf.Duration
-	45, // 20: tenure.v1.Renewed.valid_for:type_name -> google.protobuf.Duration
+	54, // 18: tenure.v1.Limits.renew_every:type_name -> google.protobuf.Duration
+	54, // 19: tenure.v1.Limits.patience:type_name -> google.protobuf.Duration
+	54, // 20: tenure.v1.Renewed.valid_for:type_name -> google.protobuf.Duration
 	18, // 21: tenure.v1.Event.waiting:type_name -> tenure.v1.Waiting
 	20, // 22: tenure.v1.Event.elected:type_name -> tenure.v1.Elected
 	21, // 23: tenure.v1.Event.stop:type_name -> tenure.v1.Stop
 	22, // 24: tenure.v1.Event.lost:type_name -> tenure.v1.Lost
 	19, // 25: tenure.v1.Event.offer:type_name -> tenure.v1.Offer
 	1,  // 26: tenure.v1.Stop.reason:type_name -> tenure.v1.Reason
-	45, // 27: tenure.v1.Stop.grace:type_name -> google.protobuf.Duration
+	54, // 27: tenure.v1.Stop.grace:type_name -> google.protobuf.Duration
 	1,  // 28: tenure.v1.Lost.reason:type_name -> tenure.v1.Reason
-	45, // 29: tenure.v1.Lost.retry_after:type_name -> google.protobuf.Duration
+	54, // 29: tenure.v1.Lost.retry_after:type_name -> google.protobuf.Duration
 	1,  // 30: tenure.v1.Participant.stopping:type_name -> tenure.v1.Reason
 	2,  // 31: tenure.v1.ObserveResponse.state:type_name -> tenure.v1.State
 	23, // 32: tenure.v1.ObserveResponse.leader:type_name -> tenure.v1.Participant
@@ -3217,33 +3742,44 @@ var file_tenure_v1_leadership_proto_depIdxs = []int32{
 	23, // 41: tenure.v1.Group.leader:type_name -> tenure.v1.Participant
 	35, // 42: tenure.v1.Group.set:type_name -> tenure.v1.Set
 	36, // 43: tenure.v1.Set.shares:type_name -> tenure.v1.Share
-	45, // 44: tenure.v1.TransferRequest.timeout:type_name -> google.protobuf.Duration
+	54, // 44: tenure.v1.TransferRequest.timeout:type_name -> google.protobuf.Duration
 	23, // 45: tenure.v1.TransferResponse.leader:type_name -> tenure.v1.Participant
-	45, // 46: tenure.v1.EvictRequest.timeout:type_name -> google.protobuf.Duration
-	45, // 47: tenure.v1.GetClusterResponse.max_lease:type_name -> google.protobuf.Duration
-	3,  // 48: tenure.v1.Leadership.Session:input_type -> tenure.v1.SessionRequest
-	24, // 49: tenure.v1.Leadership.Observe:input_type -> tenure.v1.ObserveRequest
-	26, // 50: tenure.v1.Leadership.Watch:input_type -> tenure.v1.WatchRequest
-	30, // 51: tenure.v1.Leadership.GetLeader:input_type -> tenure.v1.GetLeaderRequest
-	32, // 52: tenure.v1.Leadership.ListGroups:input_type -> tenure.v1.ListGroupsRequest
-	37, // 53: tenure.v1.Leadership.CheckToken:input_type -> tenure.v1.CheckTokenRequest
-	39, // 54: tenure.v1.Leadership.Transfer:input_type -> tenure.v1.TransferRequest
-	41, // 55: tenure.v1.Leadership.Evict:input_type -> tenure.v1.EvictRequest
-	43, // 56: tenure.v1.Leadership.GetCluster:input_type -> tenure.v1.GetClusterRequest
-	13, // 57: tenure.v1.Leadership.Session:output_type -> tenure.v1.SessionResponse
-	25, // 58: tenure.v1.Leadership.Observe:output_type -> tenure.v1.ObserveResponse
-	28, // 59: tenure.v1.Leadership.Watch:output_type -> tenure.v1.WatchResponse
-	31, // 60: tenure.v1.Leadership.GetLeader:output_type -> tenure.v1.GetLeaderResponse
-	33, // 61: tenure.v1.Leadership.ListGroups:output_type -> tenure.v1.ListGroupsResponse
-	38, // 62: tenure.v1.Leadership.CheckToken:output_type -> tenure.v1.CheckTokenResponse
-	40, // 63: tenure.v1.Leadership.Transfer:output_type -> tenure.v1.TransferResponse
-	42, // 64: tenure.v1.Leadership.Evict:output_type -> tenure.v1.EvictResponse
-	44, // 65: tenure.v1.Leadership.GetCluster:output_type -> tenure.v1.GetClusterResponse
-	57, // [57:66] is the sub-list for method output_type
-	48, // [48:57] is the sub-list for method input_type
-	48, // [48:48] is the sub-list for extension type_name
-	48, // [48:48] is the sub-list for extension extendee
-	0,  // [0:48] is the sub-list for field type_name
+	54, // 46: tenure.v1.EvictRequest.timeout:type_name -> google.protobuf.Duration
+	55, // 47: tenure.v1.Checkpoint.saved_at:type_name -> google.protobuf.Timestamp
+	43, // 48: tenure.v1.GetCheckpointResponse.checkpoint:type_name -> tenure.v1.Checkpoint
+	43, // 49: tenure.v1.ListCheckpointsResponse.checkpoints:type_name -> tenure.v1.Checkpoint
+	54, // 50: tenure.v1.GetClusterResponse.max_lease:type_name -> google.protobuf.Duration
+	3,  // 51: tenure.v1.Leadership.Session:input_type -> tenure.v1.SessionRequest
+	24, // 52: tenure.v1.Leadership.Observe:input_type -> tenure.v1.ObserveRequest
+	26, // 53: tenure.v1.Leadership.Watch:input_type -> tenure.v1.WatchRequest
+	30, // 54: tenure.v1.Leadership.GetLeader:input_type -> tenure.v1.GetLeaderRequest
+	32, // 55: tenure.v1.Leadership.ListGroups:input_type -> tenure.v1.ListGroupsRequest
+	37, // 56: tenure.v1.Leadership.CheckToken:input_type -> tenure.v1.CheckTokenRequest
+	39, // 57: tenure.v1.Leadership.Transfer:input_type -> tenure.v1.TransferRequest
+	41, // 58: tenure.v1.Leadership.Evict:input_type -> tenure.v1.EvictRequest
+	44, // 59: tenure.v1.Leadership.SaveCheckpoint:input_type -> tenure.v1.SaveCheckpointRequest
+	46, // 60: tenure.v1.Leadership.GetCheckpoint:input_type -> tenure.v1.GetCheckpointRequest
+	48, // 61: tenure.v1.Leadership.ListCheckpoints:input_type -> tenure.v1.ListCheckpointsRequest
+	50, // 62: tenure.v1.Leadership.DeleteCheckpoint:input_type -> tenure.v1.DeleteCheckpointRequest
+	52, // 63: tenure.v1.Leadership.GetCluster:input_type -> tenure.v1.GetClusterRequest
+	13, // 64: tenure.v1.Leadership.Session:output_type -> tenure.v1.SessionResponse
+	25, // 65: tenure.v1.Leadership.Observe:output_type -> tenure.v1.ObserveResponse
+	28, // 66: tenure.v1.Leadership.Watch:output_type -> tenure.v1.WatchResponse
+	31, // 67: tenure.v1.Leadership.GetLeader:output_type -> tenure.v1.GetLeaderResponse
+	33, // 68: tenure.v1.Leadership.ListGroups:output_type -> tenure.v1.ListGroupsResponse
+	38, // 69: tenure.v1.Leadership.CheckToken:output_type -> tenure.v1.CheckTokenResponse
+	40, // 70: tenure.v1.Leadership.Transfer:output_type -> tenure.v1.TransferResponse
+	42, // 71: tenure.v1.Leadership.Evict:output_type -> tenure.v1.EvictResponse
+	45, // 72: tenure.v1.Leadership.SaveCheckpoint:output_type -> tenure.v1.SaveCheckpointResponse
+	47, // 73: tenure.v1.Leadership.GetCheckpoint:output_type -> tenure.v1.GetCheckpointResponse
+	49, // 74: tenure.v1.Leadership.ListCheckpoints:output_type -> tenure.v1.ListCheckpointsResponse
+	51, // 75: tenure.v1.Leadership.DeleteCheckpoint:output_type -> tenure.v1.DeleteCheckpointResponse
+	53, // 76: tenure.v1.Leadership.GetCluster:output_type -> tenure.v1.GetClusterResponse
+	64, // [64:77] is the sub-list for method output_type
+	51, // [51:64] is the sub-list for method input_type
+	51, // [51:51] is the sub-list for extension type_name
+	51, // [51:51] is the sub-list for extension extendee
+	0,  // [0:51] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_leadership_proto_init() }
@@ -3264,7 +3800,7 @@ func file_tenure_v1_leadership_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_v1_leadership_proto_rawDesc), len(file_tenure_v1_leadership_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   42,
+			NumMessages:   51,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

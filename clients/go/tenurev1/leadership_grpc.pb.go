@@ -19,15 +19,19 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Leadership_Session_FullMethodName    = "/tenure.v1.Leadership/Session"
-	Leadership_Observe_FullMethodName    = "/tenure.v1.Leadership/Observe"
-	Leadership_Watch_FullMethodName      = "/tenure.v1.Leadership/Watch"
-	Leadership_GetLeader_FullMethodName  = "/tenure.v1.Leadership/GetLeader"
-	Leadership_ListGroups_FullMethodName = "/tenure.v1.Leadership/ListGroups"
-	Leadership_CheckToken_FullMethodName = "/tenure.v1.Leadership/CheckToken"
-	Leadership_Transfer_FullMethodName   = "/tenure.v1.Leadership/Transfer"
-	Leadership_Evict_FullMethodName      = "/tenure.v1.Leadership/Evict"
-	Leadership_GetCluster_FullMethodName = "/tenure.v1.Leadership/GetCluster"
+	Leadership_Session_FullMethodName          = "/tenure.v1.Leadership/Session"
+	Leadership_Observe_FullMethodName          = "/tenure.v1.Leadership/Observe"
+	Leadership_Watch_FullMethodName            = "/tenure.v1.Leadership/Watch"
+	Leadership_GetLeader_FullMethodName        = "/tenure.v1.Leadership/GetLeader"
+	Leadership_ListGroups_FullMethodName       = "/tenure.v1.Leadership/ListGroups"
+	Leadership_CheckToken_FullMethodName       = "/tenure.v1.Leadership/CheckToken"
+	Leadership_Transfer_FullMethodName         = "/tenure.v1.Leadership/Transfer"
+	Leadership_Evict_FullMethodName            = "/tenure.v1.Leadership/Evict"
+	Leadership_SaveCheckpoint_FullMethodName   = "/tenure.v1.Leadership/SaveCheckpoint"
+	Leadership_GetCheckpoint_FullMethodName    = "/tenure.v1.Leadership/GetCheckpoint"
+	Leadership_ListCheckpoints_FullMethodName  = "/tenure.v1.Leadership/ListCheckpoints"
+	Leadership_DeleteCheckpoint_FullMethodName = "/tenure.v1.Leadership/DeleteCheckpoint"
+	Leadership_GetCluster_FullMethodName       = "/tenure.v1.Leadership/GetCluster"
 )
 
 // LeadershipClient is the client API for Leadership service.
@@ -60,6 +64,8 @@ const (
 //   - G8 Nothing is left behind. When a candidacy ends, its nodes, watches and memory go.
 //   - G9 Work gets time to stop. A planned move waits for a live holder to finish. After a latch has answered "I lead",
 //     no successor starts for the client's stop margin, unless that process closes the latch or dies.
+//   - G10 Checkpoints are fenced. A save takes effect only while its leader's node heads the store's queue, and a leader
+//     reads every save of earlier terms that has taken effect or ever will. A store that goes back loses saves with it.
 //
 // They assume that the rates of any two clocks differ by at most 1%, and that clients follow the rules on `Session`.
 //
@@ -172,6 +178,17 @@ type LeadershipClient interface {
 	// Removes a candidacy, and answers when it has left the queue. A leader is asked to stop, and is told `lost` after
 	// the broker's stop grace. Status codes are those of `Transfer`.
 	Evict(ctx context.Context, in *EvictRequest, opts ...grpc.CallOption) (*EvictResponse, error)
+	// Replaces the group's checkpoint: one small value that outlives terms and brokers. It answers when the value is on
+	// the store's disk, and needs the right to campaign. Any broker serves it, and a save with a `sequence` may be
+	// repeated on any. A save that fails may still take effect, but only within its term.
+	// ABORTED: the token is not the group's present term. RESOURCE_EXHAUSTED: the store has no room for it.
+	SaveCheckpoint(ctx context.Context, in *SaveCheckpointRequest, opts ...grpc.CallOption) (*SaveCheckpointResponse, error)
+	// Reads the group's checkpoint through the store's quorum. ABORTED: the token is not the group's present term.
+	GetCheckpoint(ctx context.Context, in *GetCheckpointRequest, opts ...grpc.CallOption) (*GetCheckpointResponse, error)
+	// Lists the checkpoints of the groups that the caller may observe, in the byte order of the groups' names.
+	ListCheckpoints(ctx context.Context, in *ListCheckpointsRequest, opts ...grpc.CallOption) (*ListCheckpointsResponse, error)
+	// Deletes a checkpoint, which nothing else does. It needs the right to administer.
+	DeleteCheckpoint(ctx context.Context, in *DeleteCheckpointRequest, opts ...grpc.CallOption) (*DeleteCheckpointResponse, error)
 	// Identifies the store behind this broker. Compare the ids of all brokers that you can reach before you lead.
 	GetCluster(ctx context.Context, in *GetClusterRequest, opts ...grpc.CallOption) (*GetClusterResponse, error)
 }
@@ -279,6 +296,46 @@ func (c *leadershipClient) Evict(ctx context.Context, in *EvictRequest, opts ...
 	return out, nil
 }
 
+func (c *leadershipClient) SaveCheckpoint(ctx context.Context, in *SaveCheckpointRequest, opts ...grpc.CallOption) (*SaveCheckpointResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(SaveCheckpointResponse)
+	err := c.cc.Invoke(ctx, Leadership_SaveCheckpoint_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *leadershipClient) GetCheckpoint(ctx context.Context, in *GetCheckpointRequest, opts ...grpc.CallOption) (*GetCheckpointResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetCheckpointResponse)
+	err := c.cc.Invoke(ctx, Leadership_GetCheckpoint_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *leadershipClient) ListCheckpoints(ctx context.Context, in *ListCheckpointsRequest, opts ...grpc.CallOption) (*ListCheckpointsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListCheckpointsResponse)
+	err := c.cc.Invoke(ctx, Leadership_ListCheckpoints_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *leadershipClient) DeleteCheckpoint(ctx context.Context, in *DeleteCheckpointRequest, opts ...grpc.CallOption) (*DeleteCheckpointResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteCheckpointResponse)
+	err := c.cc.Invoke(ctx, Leadership_DeleteCheckpoint_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
 func (c *leadershipClient) GetCluster(ctx context.Context, in *GetClusterRequest, opts ...grpc.CallOption) (*GetClusterResponse, error) {
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(GetClusterResponse)
@@ -319,6 +376,8 @@ func (c *leadershipClient) GetCluster(ctx context.Context, in *GetClusterRequest
 //   - G8 Nothing is left behind. When a candidacy ends, its nodes, watches and memory go.
 //   - G9 Work gets time to stop. A planned move waits for a live holder to finish. After a latch has answered "I lead",
 //     no successor starts for the client's stop margin, unless that process closes the latch or dies.
+//   - G10 Checkpoints are fenced. A save takes effect only while its leader's node heads the store's queue, and a leader
+//     reads every save of earlier terms that has taken effect or ever will. A store that goes back loses saves with it.
 //
 // They assume that the rates of any two clocks differ by at most 1%, and that clients follow the rules on `Session`.
 //
@@ -431,6 +490,17 @@ type LeadershipServer interface {
 	// Removes a candidacy, and answers when it has left the queue. A leader is asked to stop, and is told `lost` after
 	// the broker's stop grace. Status codes are those of `Transfer`.
 	Evict(context.Context, *EvictRequest) (*EvictResponse, error)
+	// Replaces the group's checkpoint: one small value that outlives terms and brokers. It answers when the value is on
+	// the store's disk, and needs the right to campaign. Any broker serves it, and a save with a `sequence` may be
+	// repeated on any. A save that fails may still take effect, but only within its term.
+	// ABORTED: the token is not the group's present term. RESOURCE_EXHAUSTED: the store has no room for it.
+	SaveCheckpoint(context.Context, *SaveCheckpointRequest) (*SaveCheckpointResponse, error)
+	// Reads the group's checkpoint through the store's quorum. ABORTED: the token is not the group's present term.
+	GetCheckpoint(context.Context, *GetCheckpointRequest) (*GetCheckpointResponse, error)
+	// Lists the checkpoints of the groups that the caller may observe, in the byte order of the groups' names.
+	ListCheckpoints(context.Context, *ListCheckpointsRequest) (*ListCheckpointsResponse, error)
+	// Deletes a checkpoint, which nothing else does. It needs the right to administer.
+	DeleteCheckpoint(context.Context, *DeleteCheckpointRequest) (*DeleteCheckpointResponse, error)
 	// Identifies the store behind this broker. Compare the ids of all brokers that you can reach before you lead.
 	GetCluster(context.Context, *GetClusterRequest) (*GetClusterResponse, error)
 	mustEmbedUnimplementedLeadershipServer()
@@ -466,6 +536,18 @@ func (UnimplementedLeadershipServer) Transfer(context.Context, *TransferRequest)
 }
 func (UnimplementedLeadershipServer) Evict(context.Context, *EvictRequest) (*EvictResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method Evict not implemented")
+}
+func (UnimplementedLeadershipServer) SaveCheckpoint(context.Context, *SaveCheckpointRequest) (*SaveCheckpointResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method SaveCheckpoint not implemented")
+}
+func (UnimplementedLeadershipServer) GetCheckpoint(context.Context, *GetCheckpointRequest) (*GetCheckpointResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method GetCheckpoint not implemented")
+}
+func (UnimplementedLeadershipServer) ListCheckpoints(context.Context, *ListCheckpointsRequest) (*ListCheckpointsResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method ListCheckpoints not implemented")
+}
+func (UnimplementedLeadershipServer) DeleteCheckpoint(context.Context, *DeleteCheckpointRequest) (*DeleteCheckpointResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method DeleteCheckpoint not implemented")
 }
 func (UnimplementedLeadershipServer) GetCluster(context.Context, *GetClusterRequest) (*GetClusterResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method GetCluster not implemented")
@@ -606,6 +688,78 @@ func _Leadership_Evict_Handler(srv interface{}, ctx context.Context, dec func(in
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Leadership_SaveCheckpoint_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(SaveCheckpointRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LeadershipServer).SaveCheckpoint(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Leadership_SaveCheckpoint_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LeadershipServer).SaveCheckpoint(ctx, req.(*SaveCheckpointRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Leadership_GetCheckpoint_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetCheckpointRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LeadershipServer).GetCheckpoint(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Leadership_GetCheckpoint_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LeadershipServer).GetCheckpoint(ctx, req.(*GetCheckpointRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Leadership_ListCheckpoints_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListCheckpointsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LeadershipServer).ListCheckpoints(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Leadership_ListCheckpoints_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LeadershipServer).ListCheckpoints(ctx, req.(*ListCheckpointsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Leadership_DeleteCheckpoint_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteCheckpointRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LeadershipServer).DeleteCheckpoint(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Leadership_DeleteCheckpoint_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LeadershipServer).DeleteCheckpoint(ctx, req.(*DeleteCheckpointRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Leadership_GetCluster_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetClusterRequest)
 	if err := dec(in); err != nil {
@@ -650,6 +804,22 @@ var Leadership_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "Evict",
 			Handler:    _Leadership_Evict_Handler,
+		},
+		{
+			MethodName: "SaveCheckpoint",
+			Handler:    _Leadership_SaveCheckpoint_Handler,
+		},
+		{
+			MethodName: "GetCheckpoint",
+			Handler:    _Leadership_GetCheckpoint_Handler,
+		},
+		{
+			MethodName: "ListCheckpoints",
+			Handler:    _Leadership_ListCheckpoints_Handler,
+		},
+		{
+			MethodName: "DeleteCheckpoint",
+			Handler:    _Leadership_DeleteCheckpoint_Handler,
 		},
 		{
 			MethodName: "GetCluster",

@@ -29,6 +29,9 @@ pub enum Error {
     /// An operator removed the candidacy.
     #[error("evicted from {group:?}")]
     Evicted { group: String },
+    /// The term ended before a call for its checkpoint was answered.
+    #[error("the term {token} of {group:?} is over")]
+    TermOver { group: String, token: u64 },
     /// The client panicked, and has ended all its terms.
     #[error("the client failed; the panic's message says why")]
     Internal,
@@ -45,7 +48,7 @@ impl Error {
             Self::NoBroker { .. } | Self::Unreachable { .. } => Code::Unavailable,
             Self::Status { code, .. } | Self::Refused { code, .. } => *code,
             Self::ClusterMismatch { .. } => Code::FailedPrecondition,
-            Self::Evicted { .. } => Code::Aborted,
+            Self::Evicted { .. } | Self::TermOver { .. } => Code::Aborted,
             Self::Internal => Code::Internal,
             Self::Closed => Code::Cancelled,
         }

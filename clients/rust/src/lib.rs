@@ -41,12 +41,14 @@ mod lookups;
 
 // These parts are the API.
 mod candidate;
+mod checkpoint;
 mod client;
 mod error;
 mod event;
 mod latch;
 mod observer;
 mod options;
+mod patience;
 mod selector;
 mod spread;
 mod term;
@@ -59,7 +61,7 @@ pub use event::{Event, Events};
 pub use latch::Latch;
 pub use observer::{Observation, Observer, Overview};
 pub use options::Builder;
-pub use proto::{Group, Participant, Reason};
+pub use proto::{Checkpoint, Group, Participant, Reason};
 pub use selector::{Repeat, Selector};
 pub use spread::Spread;
 pub use tenure_contract::{clock, proto};

@@ -96,7 +96,12 @@ impl Client {
 
     /// Tries each address once, starting with the one that answered last. A call with a `limit` may change something,
     /// so it goes on to the next address only if the last one did not serve it.
-    async fn ask<Q: Clone, A, F>(&self, limit: Option<Duration>, request: Q, send: impl Fn(Stub, Q) -> F) -> Result<A>
+    pub(crate) async fn ask<Q: Clone, A, F>(
+        &self,
+        limit: Option<Duration>,
+        request: Q,
+        send: impl Fn(Stub, Q) -> F,
+    ) -> Result<A>
     where
         F: Future<Output = tonic::Result<Response<A>>>,
     {

@@ -87,6 +87,10 @@ impl Term {
         self.seat.term().filter(|lead| lead.token == self.token && !self.is_released())
     }
 
+    pub(crate) fn client(&self) -> &Client {
+        &self.seat.client
+    }
+
     /// The group's name. That of a slot is `GROUP/SLOT`.
     pub fn group(&self) -> &str {
         self.slot.as_ref().map_or(&self.seat.group, |(_, group)| group)

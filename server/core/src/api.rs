@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use crate::{
     Refusal,
+    checkpoints::{CheckpointAnswer, CheckpointQuery},
     names::{GroupName, Handle},
 };
 
@@ -105,6 +106,7 @@ pub enum Query {
     Leader(GroupName),
     CheckToken(GroupName, u64),
     List(Listing),
+    Checkpoint(CheckpointQuery),
     /// `to` is an id or a handle.
     Transfer {
         group: GroupName,
@@ -147,6 +149,7 @@ pub enum Answer {
     /// The leader, then the others as they are due to lead.
     Queue(Vec<Participant>),
     TokenIsCurrent(bool),
+    Checkpoint(CheckpointAnswer),
     Page {
         groups: Vec<Summary>,
         continues_after: Option<GroupName>,

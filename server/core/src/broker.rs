@@ -4,11 +4,13 @@ use std::time::Duration;
 
 use crate::{
     Code, Invariant, Refusal, Time,
-    api::{Command, Input, Notice, Open, Reply, SessionId},
+    api::{Command, Input, Notice, Open, Query, Reply, SessionId},
     candidacies::{self, Candidacies, Departure, Life},
+    checkpoints::Checkpoints,
     continuity::Continuity,
     effects::{Effects, Key, Timer},
     election::{self, Decision, Decisions, Election, Parking, Scene},
+    entries::Collection,
     fencing::Fencing,
     leases::{Leases, Pace},
     mirror::{Mirror, waiting_for_store},
@@ -24,6 +26,8 @@ pub struct Settings {
     /// How long a leader may take to stop, if it is evicted or a transfer is forced.
     pub stop_grace: Duration,
     pub max_candidacies: usize,
+    /// How many checkpoints the store may hold.
+    pub max_checkpoints: usize,
     /// Waiters park when more than this many nodes are ahead of the next leader. The simulation lowers it.
     pub most_in_the_way: usize,
     /// Differs between brokers and between starts.
@@ -35,6 +39,8 @@ pub struct Stats {
     pub sessions: usize,
     pub candidacies: usize,
     pub groups: usize,
+    /// The checkpoints in the store.
+    pub checkpoints: usize,
     /// Groups that are observed while vacant, or whose head is on this broker and does not lead.
     pub leaderless_groups: usize,
     /// Leaders on this broker that have been asked to stop, and are being waited for.
@@ -70,11 +76,14 @@ pub struct Broker {
     election: Election,
     parking: Parking,
     queries: Queries,
+    checkpoints: Checkpoints,
 }
 
 /// Inputs.
 impl Broker {
-    pub fn new(Settings { shares, stop_grace, max_candidacies, most_in_the_way, nonce }: Settings) -> Self {
+    pub fn new(
+        Settings { shares, stop_grace, max_candidacies, max_checkpoints, most_in_the_way, nonce }: Settings,
+    ) -> Self {
         Self {
             effects: Effects::default(),
             mirror: Mirror::new(shares),
@@ -84,6 +93,7 @@ impl Broker {
             candidacies: Candidacies::new(max_candidacies, stop_grace),
             election: Election::default(),
             parking: Parking::new(most_in_the_way),
+            checkpoints: Checkpoints::new(max_checkpoints),
             queries: Queries::new(nonce),
         }
     }
@@ -99,6 +109,7 @@ impl Broker {
             Input::Disconnected(session) => self.leases.close(session, Ok(()), &mut self.effects),
             Input::Abort(session, refusal) => self.leases.close(session, Err(refusal), &mut self.effects),
             Input::ProcessExited(session) => self.expire(session, Departure::Stopped),
+            Input::Query(id, Query::Checkpoint(query)) => self.on_checkpoints(|it, cx| it.begin(id, query, cx)),
             Input::Query(id, query) => self.on_queries(|queries, cx| queries.begin(id, query, cx)),
             Input::Unobserve(interest) => self.on_queries(|queries, cx| queries.unobserve(&interest, cx)),
             Input::Leave if self.fencing.has_peer() => self.leases.leave(Pace::AsAdopted),
@@ -127,6 +138,7 @@ impl Broker {
                 self.mirror.lose_view();
                 self.leases.view_is_lost(effects);
                 self.on_queries(Queries::lose_view);
+                self.on_checkpoints(Checkpoints::lose_view);
             }
             Event::ViewLive => {
                 self.mirror.regain_view(effects);
@@ -139,7 +151,7 @@ impl Broker {
             Event::Created(path) => self.mirror.apply_change(path, true, effects),
             Event::Deleted(path) => self.mirror.apply_change(path, false, effects),
             Event::Names(names) => self.mirror.apply_names(names),
-            Event::Entries { .. } => {}
+            Event::Entries { id, outcome } => self.on_checkpoints(|it, cx| it.answered(id, &outcome, cx)),
             Event::Written { id, outcome } => {
                 self.on_candidacies(|candidacies, cx| candidacies.written(id, &outcome, cx));
                 self.on_queries(|queries, cx| queries.written(id, outcome, cx));
@@ -147,9 +159,11 @@ impl Broker {
             Event::Synced { id } => {
                 self.on_candidacies(|candidacies, cx| candidacies.synced(id, cx));
                 self.on_queries(|queries, cx| queries.synced(id, cx));
+                self.on_checkpoints(|checkpoints, cx| checkpoints.synced(id, cx));
             }
             Event::Read { id, readings } => {
                 self.on_candidacies(|candidacies, cx| candidacies.read(id, &readings, cx));
+                self.on_checkpoints(|checkpoints, cx| checkpoints.read(id, &readings, cx));
                 self.on_queries(|queries, cx| queries.read(id, readings, cx));
             }
         }
@@ -257,6 +271,7 @@ impl Broker {
             self.on_candidacies(Candidacies::begin_adoptions);
             self.candidacies.flush(&mut self.effects);
             self.queries.flush(&mut self.effects);
+            self.checkpoints.flush(&mut self.effects);
         }
     }
 
@@ -287,6 +302,7 @@ impl Broker {
                 self.queries.sweep(&mut self.effects);
             }
             Timer::Query(id) => self.on_queries(|queries, cx| queries.time_out(id, cx)),
+            Timer::Checkpoint(id) => self.on_checkpoints(|checkpoints, cx| checkpoints.time_out(id, cx)),
             Timer::Review(group) => self.effects.touch(&group),
         }
     }
@@ -305,6 +321,7 @@ impl Broker {
                 self.elect(group);
             }
             self.on_queries(|queries, cx| queries.review(group, cx));
+            self.on_checkpoints(|checkpoints, cx| checkpoints.review(group, cx));
         }
         let line = Scene { mirror: &self.mirror, candidacies: &self.candidacies }.line(group);
         self.election.note_leaderless(line, self.queries.is_observed(group));
@@ -345,6 +362,11 @@ impl Broker {
         let Self { effects, mirror, continuity, leases, candidacies, election, .. } = self;
         act(candidacies, &mut candidacies::Context { mirror, continuity, leases, effects });
         election.note_spread_changes(candidacies.take_spread_changes(), effects);
+    }
+
+    fn on_checkpoints(&mut self, act: impl FnOnce(&mut Checkpoints, &mut queries::Context)) {
+        let Self { effects, mirror, candidacies, checkpoints, .. } = self;
+        act(checkpoints, &mut queries::Context { mirror, candidacies, effects });
     }
 
     fn on_queries(&mut self, act: impl FnOnce(&mut Queries, &mut queries::Context)) {
@@ -400,11 +422,12 @@ impl Broker {
             sessions: self.leases.len(),
             candidacies: self.candidacies.len(),
             groups: self.mirror.len(),
+            checkpoints: self.mirror.entries(Collection::Checkpoints).len(),
             leaderless_groups: self.election.leaderless_groups(),
             stopping_leaders: self.candidacies.stopping_leaders(),
             lease_expiries: self.candidacies.lease_expiries(),
             writes_in_flight: self.candidacies.writes_in_flight() + self.queries.writes_in_flight(),
-            requests: self.queries.len(),
+            requests: self.checkpoints.open_calls() + self.queries.len(),
             proof_margin: (proof != Time::MAX).then(|| proof.saturating_sub(self.effects.now())),
         }
     }
@@ -416,6 +439,7 @@ impl Broker {
         self.leases.check()?;
         self.candidacies.check(&self.mirror, &self.leases)?;
         self.election.check(&self.candidacies)?;
+        self.checkpoints.check(&self.mirror)?;
         self.queries.check(&self.mirror)
     }
 }

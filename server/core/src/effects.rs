@@ -28,6 +28,8 @@ pub enum Timer {
     /// The candidacies and withdrawals that wait for a sweep sync and try again.
     Sweep,
     Query(QueryId),
+    /// A call for a checkpoint has run out of time.
+    Checkpoint(QueryId),
     /// The group's election and observers need another look.
     Review(GroupName),
 }

@@ -14,12 +14,14 @@
 //! | `candidacies` | this broker's candidacies, and what their clients are told |
 //! | `election` | who is granted, who steps aside and who is asked to stop |
 //! | `queries` | lookups, transfers, evictions and observers |
+//! | `checkpoints` | the saves and reads of checkpoints |
 //!
 //! `docs/architecture.md` has the glossary.
 
 pub mod api;
 mod broker;
 mod candidacies;
+pub mod checkpoints;
 pub mod cluster;
 mod continuity;
 mod effects;

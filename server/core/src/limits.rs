@@ -5,6 +5,7 @@ use std::time::Duration;
 pub const GROUP_BYTES: usize = 255;
 pub const ID_BYTES: usize = 255;
 pub const VALUE_BYTES: usize = 1024;
+pub const CHECKPOINT_BYTES: usize = 4096;
 pub const SECRET_BYTES: std::ops::RangeInclusive<usize> = 16..=64;
 pub const SHARDS: u32 = 100_000;
 pub const ENTRIES_PER_MESSAGE: usize = 1000;
@@ -29,6 +30,8 @@ pub const OPEN_STEERINGS: usize = 128;
 
 pub const DEFAULT_PAGE: usize = 100;
 pub const LARGEST_PAGE: usize = 1000;
+/// That many stay below 1 MiB, even at their largest.
+pub const CHECKPOINTS_PER_PAGE: usize = 200;
 
 pub const LEAST_LEASE: Duration = Duration::from_millis(250);
 /// No store allows a longer lease on its defaults.

@@ -5,6 +5,7 @@ use std::{fmt, sync::Arc};
 use tenure_core::{
     Code, Refusal,
     api::{Interest, Join, Listing, Query},
+    checkpoints::CheckpointQuery,
     names::GroupName,
 };
 
@@ -95,7 +96,12 @@ impl Caller {
                 self.check(Right::Observe, group)?;
             }
             Query::Transfer { group, .. } | Query::Evict { group, .. } => self.check(Right::Administer, group)?,
-            Query::List(Listing { prefixes, .. }) | Query::Observe(Interest::Prefixes(prefixes)) => {
+            Query::Checkpoint(CheckpointQuery::Save(save)) => self.check(Right::Campaign, &save.checkpoint.group)?,
+            Query::Checkpoint(CheckpointQuery::Get(group, _)) => self.check(Right::Observe, group)?,
+            Query::Checkpoint(CheckpointQuery::Delete(group)) => self.check(Right::Administer, group)?,
+            Query::Checkpoint(CheckpointQuery::List { prefixes, .. })
+            | Query::List(Listing { prefixes, .. })
+            | Query::Observe(Interest::Prefixes(prefixes)) => {
                 *prefixes = prefixes.iter().flat_map(|prefix| self.observable(prefix)).collect();
             }
         }

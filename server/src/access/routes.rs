@@ -18,7 +18,7 @@ pub fn rpc(path: &str) -> Option<Audience> {
         | (
             "tenure.v1.Leadership",
             "Session" | "Observe" | "Watch" | "GetLeader" | "ListGroups" | "CheckToken" | "Transfer" | "Evict"
-            | "GetCluster",
+            | "GetCluster" | "SaveCheckpoint" | "GetCheckpoint" | "ListCheckpoints" | "DeleteCheckpoint",
         ) => Some(Audience::Callers),
         _ => None,
     }

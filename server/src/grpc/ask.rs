@@ -5,6 +5,7 @@ use std::{pin::pin, time::Duration};
 use tenure_core::{
     Refusal,
     api::{Answer, Query},
+    checkpoints::CheckpointQuery,
 };
 
 use super::audit::Audit;
@@ -21,7 +22,7 @@ pub async fn ask(call: &Call, engine: &Engine, query: Query) -> Result<Answer, R
         Ok(query) => query,
         Err(refusal) => return audited(audit, Err(refusal)),
     };
-    if matches!(query, Query::CheckToken(..)) {
+    if matches!(query, Query::CheckToken(..) | Query::Checkpoint(CheckpointQuery::Save(_) | CheckpointQuery::Get(..))) {
         return engine.ask(query, call.cluster_id.clone()).await;
     }
     // The other queries copy a whole queue or page, so each needs room among its address's lookups. A task keeps that

@@ -3,6 +3,7 @@
 use tenure_core::{
     Refusal,
     api::{Answer, Query},
+    checkpoints::CheckpointQuery,
 };
 use tracing::{info, warn};
 
@@ -24,6 +25,7 @@ impl Audit {
             Query::Transfer { group, to, force: true, .. } => ("forced transfer", group.to_string(), to.clone()),
             Query::Transfer { group, to, .. } => ("transfer", group.to_string(), to.clone()),
             Query::Evict { group, candidate, .. } => ("eviction", group.to_string(), Some(candidate.clone())),
+            Query::Checkpoint(CheckpointQuery::Delete(group)) => ("checkpoint deletion", group.to_string(), None),
             _ => return None,
         };
         info!(caller = caller.name(), %from, group, candidate, "{action} requested");

@@ -2,6 +2,7 @@
 
 mod ask;
 mod audit;
+mod checkpoints;
 mod observe;
 mod process;
 mod session;
@@ -89,6 +90,34 @@ impl Leadership for Service {
 
     async fn evict(&self, request: Request<proto::EvictRequest>) -> Reply<proto::EvictResponse> {
         self.ask(request).await.map(|_| Response::new(proto::EvictResponse {}))
+    }
+
+    async fn save_checkpoint(
+        &self,
+        request: Request<proto::SaveCheckpointRequest>,
+    ) -> Reply<proto::SaveCheckpointResponse> {
+        self.save(request).await
+    }
+
+    async fn get_checkpoint(
+        &self,
+        request: Request<proto::GetCheckpointRequest>,
+    ) -> Reply<proto::GetCheckpointResponse> {
+        self.checkpoint(request).await
+    }
+
+    async fn list_checkpoints(
+        &self,
+        request: Request<proto::ListCheckpointsRequest>,
+    ) -> Reply<proto::ListCheckpointsResponse> {
+        self.checkpoints(request).await
+    }
+
+    async fn delete_checkpoint(
+        &self,
+        request: Request<proto::DeleteCheckpointRequest>,
+    ) -> Reply<proto::DeleteCheckpointResponse> {
+        self.delete(request).await
     }
 
     async fn get_cluster(&self, request: Request<proto::GetClusterRequest>) -> Reply<proto::GetClusterResponse> {

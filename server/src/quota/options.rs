@@ -32,6 +32,10 @@ pub struct LimitOptions {
     #[arg(long, env = "TENURE_MAX_CANDIDACIES", default_value_t = 250_000, value_name = "N")]
     pub max_candidacies: usize,
 
+    /// Make no further checkpoint while the store holds this many. Each takes up to 4 KiB there
+    #[arg(long, env = "TENURE_MAX_CHECKPOINTS", default_value_t = 20_000, value_name = "N")]
+    pub max_checkpoints: usize,
+
     /// Close a connection that has had no call under way for this long
     #[arg(long, env = "TENURE_IDLE_TIMEOUT", default_value = "60s", value_name = "DURATION", value_parser = duration::positive)]
     pub idle_timeout: Duration,

@@ -75,6 +75,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         shares: Shares(options.share),
         stop_grace: options.stop_grace,
         max_candidacies: options.limits.max_candidacies,
+        max_checkpoints: options.limits.max_checkpoints,
         most_in_the_way: tenure_core::limits::MOST_IN_THE_WAY,
         nonce: rand::random(),
     };

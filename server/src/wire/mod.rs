@@ -1,7 +1,9 @@
 //! Translates between the contract and the election logic, and validates all that comes in.
 
+mod checkpoints;
 mod requests;
 mod responses;
 
+pub use checkpoints::checkpoint;
 pub use requests::*;
 pub use responses::*;

@@ -110,6 +110,14 @@ class Api:
         request = pb.EvictRequest(group=group, candidate=candidate, timeout=duration(timeout))
         self.stub.Evict(request, timeout=timeout + PATIENCE)
 
+    def save(self, group: str, token: int, value: str, sequence: int = 0) -> None:
+        request = pb.SaveCheckpointRequest(group=group, token=token, value=value, sequence=sequence)
+        self.stub.SaveCheckpoint(request, timeout=PATIENCE)
+
+    def checkpoint(self, group: str, token: int = 0) -> str | None:
+        answer = self.stub.GetCheckpoint(pb.GetCheckpointRequest(group=group, token=token), timeout=PATIENCE)
+        return answer.checkpoint.value if answer.HasField("checkpoint") else None
+
     def observe(self, group: str) -> Feed[pb.ObserveResponse]:
         """Follows a group until this connection is closed."""
         feed = Feed[pb.ObserveResponse](f"Observe({group})")

@@ -227,7 +227,8 @@ pub mod event {
         Offer(super::Offer),
     }
 }
-/// The candidacy has its place in the queue, behind another.
+/// The candidacy has its place in the queue, behind another. If it is about to be elected, this is held back for up to
+/// half a second, so a client that will not wait can take it for "another leads".
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Waiting {}
 /// Asks a member to stand for the group `SET/SHARD`. An offer that is not answered may be repeated.
@@ -502,6 +503,85 @@ pub struct EvictRequest {
 /// The candidacy has left the queue.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct EvictResponse {}
+/// The value that a group's leader has saved last.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct Checkpoint {
+    #[prost(string, tag = "1")]
+    pub group: ::prost::alloc::string::String,
+    #[prost(string, tag = "2")]
+    pub value: ::prost::alloc::string::String,
+    /// The term that saved it.
+    #[prost(uint64, tag = "3")]
+    pub token: u64,
+    /// By the wall clock of the broker that saved it.
+    #[prost(message, optional, tag = "4")]
+    pub saved_at: ::core::option::Option<::prost_types::Timestamp>,
+}
+/// What to save, and for which term.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SaveCheckpointRequest {
+    #[prost(string, tag = "1")]
+    pub group: ::prost::alloc::string::String,
+    #[prost(uint64, tag = "2")]
+    pub token: u64,
+    /// Up to 4,096 bytes.
+    #[prost(string, tag = "3")]
+    pub value: ::prost::alloc::string::String,
+    /// Give each save of a term a higher number, and a repeated save the same one. The broker then answers a save that
+    /// has been written or overtaken with success, and does not write it. A save with zero is always written.
+    #[prost(uint64, tag = "4")]
+    pub sequence: u64,
+}
+/// The value is saved.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct SaveCheckpointResponse {}
+/// The checkpoint to read.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct GetCheckpointRequest {
+    #[prost(string, tag = "1")]
+    pub group: ::prost::alloc::string::String,
+    /// A leader gives its token. The read then waits until no save of an earlier term can take effect any more.
+    #[prost(uint64, tag = "2")]
+    pub token: u64,
+}
+/// A group's checkpoint.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct GetCheckpointResponse {
+    /// Absent if the group has none.
+    #[prost(message, optional, tag = "1")]
+    pub checkpoint: ::core::option::Option<Checkpoint>,
+}
+/// Selects a page of up to 200 checkpoints.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListCheckpointsRequest {
+    /// Only groups whose names start with this.
+    #[prost(string, tag = "1")]
+    pub prefix: ::prost::alloc::string::String,
+    /// The previous page's `next_page_token`.
+    #[prost(string, tag = "2")]
+    pub page_token: ::prost::alloc::string::String,
+}
+/// A page of checkpoints.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ListCheckpointsResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub checkpoints: ::prost::alloc::vec::Vec<Checkpoint>,
+    /// Empty on the last page. An earlier page may be short, or empty.
+    #[prost(string, tag = "2")]
+    pub next_page_token: ::prost::alloc::string::String,
+}
+/// The checkpoint to delete.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct DeleteCheckpointRequest {
+    #[prost(string, tag = "1")]
+    pub group: ::prost::alloc::string::String,
+}
+/// The group has no checkpoint now.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct DeleteCheckpointResponse {
+    #[prost(bool, tag = "1")]
+    pub existed: bool,
+}
 /// Asks for the cluster's identity.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct GetClusterRequest {}
@@ -679,6 +759,8 @@ pub mod leadership_client {
     /// - G8 Nothing is left behind. When a candidacy ends, its nodes, watches and memory go.
     /// - G9 Work gets time to stop. A planned move waits for a live holder to finish. After a latch has answered "I lead",
     ///   no successor starts for the client's stop margin, unless that process closes the latch or dies.
+    /// - G10 Checkpoints are fenced. A save takes effect only while its leader's node heads the store's queue, and a leader
+    ///   reads every save of earlier terms that has taken effect or ever will. A store that goes back loses saves with it.
     ///
     /// They assume that the rates of any two clocks differ by at most 1%, and that clients follow the rules on `Session`.
     ///
@@ -1040,6 +1122,109 @@ pub mod leadership_client {
                 .insert(GrpcMethod::new("tenure.v1.Leadership", "Evict"));
             self.inner.unary(req, path, codec).await
         }
+        /// Replaces the group's checkpoint: one small value that outlives terms and brokers. It answers when the value is on
+        /// the store's disk, and needs the right to campaign. Any broker serves it, and a save with a `sequence` may be
+        /// repeated on any. A save that fails may still take effect, but only within its term.
+        /// ABORTED: the token is not the group's present term. RESOURCE_EXHAUSTED: the store has no room for it.
+        pub async fn save_checkpoint(
+            &mut self,
+            request: impl tonic::IntoRequest<super::SaveCheckpointRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::SaveCheckpointResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = crate::proto::Codec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/tenure.v1.Leadership/SaveCheckpoint",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("tenure.v1.Leadership", "SaveCheckpoint"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Reads the group's checkpoint through the store's quorum. ABORTED: the token is not the group's present term.
+        pub async fn get_checkpoint(
+            &mut self,
+            request: impl tonic::IntoRequest<super::GetCheckpointRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::GetCheckpointResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = crate::proto::Codec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/tenure.v1.Leadership/GetCheckpoint",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("tenure.v1.Leadership", "GetCheckpoint"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Lists the checkpoints of the groups that the caller may observe, in the byte order of the groups' names.
+        pub async fn list_checkpoints(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ListCheckpointsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListCheckpointsResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = crate::proto::Codec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/tenure.v1.Leadership/ListCheckpoints",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("tenure.v1.Leadership", "ListCheckpoints"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Deletes a checkpoint, which nothing else does. It needs the right to administer.
+        pub async fn delete_checkpoint(
+            &mut self,
+            request: impl tonic::IntoRequest<super::DeleteCheckpointRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::DeleteCheckpointResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = crate::proto::Codec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/tenure.v1.Leadership/DeleteCheckpoint",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("tenure.v1.Leadership", "DeleteCheckpoint"));
+            self.inner.unary(req, path, codec).await
+        }
         /// Identifies the store behind this broker. Compare the ids of all brokers that you can reach before you lead.
         pub async fn get_cluster(
             &mut self,
@@ -1225,6 +1410,41 @@ pub mod leadership_server {
             &self,
             request: tonic::Request<super::EvictRequest>,
         ) -> std::result::Result<tonic::Response<super::EvictResponse>, tonic::Status>;
+        /// Replaces the group's checkpoint: one small value that outlives terms and brokers. It answers when the value is on
+        /// the store's disk, and needs the right to campaign. Any broker serves it, and a save with a `sequence` may be
+        /// repeated on any. A save that fails may still take effect, but only within its term.
+        /// ABORTED: the token is not the group's present term. RESOURCE_EXHAUSTED: the store has no room for it.
+        async fn save_checkpoint(
+            &self,
+            request: tonic::Request<super::SaveCheckpointRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::SaveCheckpointResponse>,
+            tonic::Status,
+        >;
+        /// Reads the group's checkpoint through the store's quorum. ABORTED: the token is not the group's present term.
+        async fn get_checkpoint(
+            &self,
+            request: tonic::Request<super::GetCheckpointRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::GetCheckpointResponse>,
+            tonic::Status,
+        >;
+        /// Lists the checkpoints of the groups that the caller may observe, in the byte order of the groups' names.
+        async fn list_checkpoints(
+            &self,
+            request: tonic::Request<super::ListCheckpointsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListCheckpointsResponse>,
+            tonic::Status,
+        >;
+        /// Deletes a checkpoint, which nothing else does. It needs the right to administer.
+        async fn delete_checkpoint(
+            &self,
+            request: tonic::Request<super::DeleteCheckpointRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::DeleteCheckpointResponse>,
+            tonic::Status,
+        >;
         /// Identifies the store behind this broker. Compare the ids of all brokers that you can reach before you lead.
         async fn get_cluster(
             &self,
@@ -1260,6 +1480,8 @@ pub mod leadership_server {
     /// - G8 Nothing is left behind. When a candidacy ends, its nodes, watches and memory go.
     /// - G9 Work gets time to stop. A planned move waits for a live holder to finish. After a latch has answered "I lead",
     ///   no successor starts for the client's stop margin, unless that process closes the latch or dies.
+    /// - G10 Checkpoints are fenced. A save takes effect only while its leader's node heads the store's queue, and a leader
+    ///   reads every save of earlier terms that has taken effect or ever will. A store that goes back loses saves with it.
     ///
     /// They assume that the rates of any two clocks differ by at most 1%, and that clients follow the rules on `Session`.
     ///
@@ -1708,6 +1930,186 @@ pub mod leadership_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = EvictSvc(inner);
+                        let codec = crate::proto::Codec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/tenure.v1.Leadership/SaveCheckpoint" => {
+                    #[allow(non_camel_case_types)]
+                    struct SaveCheckpointSvc<T: Leadership>(pub Arc<T>);
+                    impl<
+                        T: Leadership,
+                    > tonic::server::UnaryService<super::SaveCheckpointRequest>
+                    for SaveCheckpointSvc<T> {
+                        type Response = super::SaveCheckpointResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::SaveCheckpointRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Leadership>::save_checkpoint(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = SaveCheckpointSvc(inner);
+                        let codec = crate::proto::Codec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/tenure.v1.Leadership/GetCheckpoint" => {
+                    #[allow(non_camel_case_types)]
+                    struct GetCheckpointSvc<T: Leadership>(pub Arc<T>);
+                    impl<
+                        T: Leadership,
+                    > tonic::server::UnaryService<super::GetCheckpointRequest>
+                    for GetCheckpointSvc<T> {
+                        type Response = super::GetCheckpointResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::GetCheckpointRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Leadership>::get_checkpoint(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = GetCheckpointSvc(inner);
+                        let codec = crate::proto::Codec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/tenure.v1.Leadership/ListCheckpoints" => {
+                    #[allow(non_camel_case_types)]
+                    struct ListCheckpointsSvc<T: Leadership>(pub Arc<T>);
+                    impl<
+                        T: Leadership,
+                    > tonic::server::UnaryService<super::ListCheckpointsRequest>
+                    for ListCheckpointsSvc<T> {
+                        type Response = super::ListCheckpointsResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ListCheckpointsRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Leadership>::list_checkpoints(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ListCheckpointsSvc(inner);
+                        let codec = crate::proto::Codec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/tenure.v1.Leadership/DeleteCheckpoint" => {
+                    #[allow(non_camel_case_types)]
+                    struct DeleteCheckpointSvc<T: Leadership>(pub Arc<T>);
+                    impl<
+                        T: Leadership,
+                    > tonic::server::UnaryService<super::DeleteCheckpointRequest>
+                    for DeleteCheckpointSvc<T> {
+                        type Response = super::DeleteCheckpointResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::DeleteCheckpointRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Leadership>::delete_checkpoint(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = DeleteCheckpointSvc(inner);
                         let codec = crate::proto::Codec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(

@@ -55,6 +55,7 @@ impl Stage {
         let actor = |nonce| {
             let shares = Shares(vec!["/shared".parse().unwrap()]);
             let core = Broker::new(Settings {
+                max_checkpoints: 100,
                 shares,
                 stop_grace: GRACE,
                 max_candidacies,

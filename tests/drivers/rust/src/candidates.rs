@@ -10,7 +10,10 @@ use std::{
 use futures::{FutureExt, future::BoxFuture};
 use tenure_client::{Candidate, Event, Events, Latch, Reason, Result, Selector, Spread, Term};
 
-use crate::output::{self, print};
+use crate::{
+    checkpoints,
+    output::{self, print},
+};
 
 /// The words after a command's group: `NAME` or `NAME=VALUE`.
 #[derive(Clone, Copy)]
@@ -25,7 +28,7 @@ impl<'a> Options<'a> {
         self.0.iter().find_map(|option| option.strip_prefix(prefix))
     }
 
-    fn millis(self, prefix: &str) -> Option<Duration> {
+    pub fn millis(self, prefix: &str) -> Option<Duration> {
         self.value(prefix).map(millis)
     }
 
@@ -72,13 +75,16 @@ pub struct Task {
     hold: Option<Duration>,
     linger: Option<Duration>,
     fails: bool,
+    restores: bool,
+    last_value: Option<String>,
     term: Arc<Mutex<Option<Term>>>,
 }
 
 impl Task {
     pub fn new(options: Options) -> Self {
         let (hold, linger) = (options.millis("hold="), options.millis("linger="));
-        Self { hold, linger, fails: options.has("fail"), term: Arc::default() }
+        let (restores, last_value) = (options.has("restore"), options.value("finally=").map(String::from));
+        Self { hold, linger, fails: options.has("fail"), restores, last_value, term: Arc::default() }
     }
 
     pub async fn run(self, term: Term) -> std::result::Result<(), &'static str> {
@@ -90,8 +96,11 @@ impl Task {
     pub async fn work(&self, term: Term, began: &str, ended: &str) {
         let (group, token) = (term.group(), term.token());
         term.slot().into_iter().for_each(|slot| print("slot", group, &[&slot]));
-        print(began, group, &[&token]);
         *self.term.lock().unwrap() = Some(term.clone());
+        print(began, group, &[&token]);
+        if self.restores {
+            checkpoints::restore(&term).await;
+        }
         let held = async {
             match self.hold {
                 Some(hold) => tokio::time::sleep(hold).await,
@@ -104,6 +113,9 @@ impl Task {
         }
         if let Some(linger) = self.linger {
             tokio::time::sleep(linger).await;
+        }
+        if let Some(value) = &self.last_value {
+            checkpoints::save(&term, value).await;
         }
         print(ended, group, &[&token, &term.stop_reason().unwrap_or(Reason::Resigned)]);
     }
@@ -119,6 +131,12 @@ impl Entry {
     pub fn latch(&self) -> &Latch {
         let Self::Latch(latch) = self else { panic!("this command needs a latch") };
         latch
+    }
+
+    /// The latest term of a selector, even if it is over.
+    pub fn term(&self) -> Term {
+        let Self::Selector(_, task) = self else { panic!("this command needs a selector") };
+        task.term.lock().unwrap().clone().expect("the selector has been elected")
     }
 
     /// The token, if the answer to "do I lead?" is yes.

@@ -5,6 +5,7 @@ use tokio_util::task::TaskTracker;
 
 use crate::{
     candidates::{Entry, Options, Task, listen, millis},
+    checkpoints,
     output::{self, print, print_at},
 };
 
@@ -57,6 +58,11 @@ impl Driver {
                 });
             }
             ["publish", group, value] => drop(output::check(group, self.entries[group].latch().publish(value))),
+            ["save", group, value] => {
+                let (term, value) = (self.entries[group].term(), value.to_owned());
+                tokio::spawn(async move { checkpoints::save(&term, &value).await });
+            }
+            ["checkpoint", group] => self.ask(group, checkpoints::look_up),
             ["observe", group] => self.ask(group, observe),
             ["observemany", prefix, count] => numbered(prefix, count).for_each(|group| self.ask(&group, observe)),
             ["overview", prefix] => self.ask(prefix, overview),
@@ -90,11 +96,19 @@ impl Driver {
             }
             ["lead", group, ref options @ ..] => {
                 let (task, candidate) = (Task::new(Options(options)), Options(options).candidate(group));
-                let (client, group) = (self.client.clone(), group.to_owned());
+                let (client, group, wait) = (self.client.clone(), group.to_owned(), Options(options).millis("wait="));
                 self.unfinished.spawn(async move {
-                    if let Some(term) = output::check(&group, client.lead(candidate).await) {
-                        task.work(term.clone(), "elected", "lost").await;
-                        term.release().await;
+                    let term = match wait {
+                        Some(wait) => client.try_lead(candidate, wait).await,
+                        None => client.lead(candidate).await.map(Some),
+                    };
+                    match output::check(&group, term) {
+                        Some(Some(term)) => {
+                            task.work(term.clone(), "elected", "lost").await;
+                            term.release().await;
+                        }
+                        Some(None) => print("busy", &group, &[]),
+                        None => {}
                     }
                 });
             }

@@ -1,6 +1,7 @@
 //! The Rust client behind the line protocol of tests/drivers/README.md.
 
 mod candidates;
+mod checkpoints;
 mod commands;
 mod output;
 

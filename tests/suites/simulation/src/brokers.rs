@@ -104,6 +104,7 @@ impl World<'_> {
     pub fn start_broker(&mut self, address: usize) {
         let broker = self.brokers.len();
         let settings = Settings {
+            max_checkpoints: 100,
             shares: Shares(vec![SHARE.parse().expect("the share is valid")]),
             stop_grace: Duration::from_nanos(STOP_GRACE),
             max_candidacies: 100_000,

@@ -10,6 +10,7 @@ import google.protobuf.duration_pb2
 import google.protobuf.internal.containers
 import google.protobuf.internal.enum_type_wrapper
 import google.protobuf.message
+import google.protobuf.timestamp_pb2
 import sys
 import typing
 
@@ -603,7 +604,9 @@ global___Event = Event
 
 @typing.final
 class Waiting(google.protobuf.message.Message):
-    """The candidacy has its place in the queue, behind another."""
+    """The candidacy has its place in the queue, behind another. If it is about to be elected, this is held back for up to
+    half a second, so a client that will not wait can take it for "another leads".
+    """
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -1234,6 +1237,199 @@ class EvictResponse(google.protobuf.message.Message):
     ) -> None: ...
 
 global___EvictResponse = EvictResponse
+
+@typing.final
+class Checkpoint(google.protobuf.message.Message):
+    """The value that a group's leader has saved last."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GROUP_FIELD_NUMBER: builtins.int
+    VALUE_FIELD_NUMBER: builtins.int
+    TOKEN_FIELD_NUMBER: builtins.int
+    SAVED_AT_FIELD_NUMBER: builtins.int
+    group: builtins.str
+    value: builtins.str
+    token: builtins.int
+    """The term that saved it."""
+    @property
+    def saved_at(self) -> google.protobuf.timestamp_pb2.Timestamp:
+        """By the wall clock of the broker that saved it."""
+
+    def __init__(
+        self,
+        *,
+        group: builtins.str = ...,
+        value: builtins.str = ...,
+        token: builtins.int = ...,
+        saved_at: google.protobuf.timestamp_pb2.Timestamp | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["saved_at", b"saved_at"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["group", b"group", "saved_at", b"saved_at", "token", b"token", "value", b"value"]) -> None: ...
+
+global___Checkpoint = Checkpoint
+
+@typing.final
+class SaveCheckpointRequest(google.protobuf.message.Message):
+    """What to save, and for which term."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GROUP_FIELD_NUMBER: builtins.int
+    TOKEN_FIELD_NUMBER: builtins.int
+    VALUE_FIELD_NUMBER: builtins.int
+    SEQUENCE_FIELD_NUMBER: builtins.int
+    group: builtins.str
+    token: builtins.int
+    value: builtins.str
+    """Up to 4,096 bytes."""
+    sequence: builtins.int
+    """Give each save of a term a higher number, and a repeated save the same one. The broker then answers a save that
+    has been written or overtaken with success, and does not write it. A save with zero is always written.
+    """
+    def __init__(
+        self,
+        *,
+        group: builtins.str = ...,
+        token: builtins.int = ...,
+        value: builtins.str = ...,
+        sequence: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["group", b"group", "sequence", b"sequence", "token", b"token", "value", b"value"]) -> None: ...
+
+global___SaveCheckpointRequest = SaveCheckpointRequest
+
+@typing.final
+class SaveCheckpointResponse(google.protobuf.message.Message):
+    """The value is saved."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___SaveCheckpointResponse = SaveCheckpointResponse
+
+@typing.final
+class GetCheckpointRequest(google.protobuf.message.Message):
+    """The checkpoint to read."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GROUP_FIELD_NUMBER: builtins.int
+    TOKEN_FIELD_NUMBER: builtins.int
+    group: builtins.str
+    token: builtins.int
+    """A leader gives its token. The read then waits until no save of an earlier term can take effect any more."""
+    def __init__(
+        self,
+        *,
+        group: builtins.str = ...,
+        token: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["group", b"group", "token", b"token"]) -> None: ...
+
+global___GetCheckpointRequest = GetCheckpointRequest
+
+@typing.final
+class GetCheckpointResponse(google.protobuf.message.Message):
+    """A group's checkpoint."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CHECKPOINT_FIELD_NUMBER: builtins.int
+    @property
+    def checkpoint(self) -> global___Checkpoint:
+        """Absent if the group has none."""
+
+    def __init__(
+        self,
+        *,
+        checkpoint: global___Checkpoint | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["checkpoint", b"checkpoint"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["checkpoint", b"checkpoint"]) -> None: ...
+
+global___GetCheckpointResponse = GetCheckpointResponse
+
+@typing.final
+class ListCheckpointsRequest(google.protobuf.message.Message):
+    """Selects a page of up to 200 checkpoints."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PREFIX_FIELD_NUMBER: builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    prefix: builtins.str
+    """Only groups whose names start with this."""
+    page_token: builtins.str
+    """The previous page's `next_page_token`."""
+    def __init__(
+        self,
+        *,
+        prefix: builtins.str = ...,
+        page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["page_token", b"page_token", "prefix", b"prefix"]) -> None: ...
+
+global___ListCheckpointsRequest = ListCheckpointsRequest
+
+@typing.final
+class ListCheckpointsResponse(google.protobuf.message.Message):
+    """A page of checkpoints."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    CHECKPOINTS_FIELD_NUMBER: builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    next_page_token: builtins.str
+    """Empty on the last page. An earlier page may be short, or empty."""
+    @property
+    def checkpoints(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Checkpoint]: ...
+    def __init__(
+        self,
+        *,
+        checkpoints: collections.abc.Iterable[global___Checkpoint] | None = ...,
+        next_page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["checkpoints", b"checkpoints", "next_page_token", b"next_page_token"]) -> None: ...
+
+global___ListCheckpointsResponse = ListCheckpointsResponse
+
+@typing.final
+class DeleteCheckpointRequest(google.protobuf.message.Message):
+    """The checkpoint to delete."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GROUP_FIELD_NUMBER: builtins.int
+    group: builtins.str
+    def __init__(
+        self,
+        *,
+        group: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["group", b"group"]) -> None: ...
+
+global___DeleteCheckpointRequest = DeleteCheckpointRequest
+
+@typing.final
+class DeleteCheckpointResponse(google.protobuf.message.Message):
+    """The group has no checkpoint now."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    EXISTED_FIELD_NUMBER: builtins.int
+    existed: builtins.bool
+    def __init__(
+        self,
+        *,
+        existed: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["existed", b"existed"]) -> None: ...
+
+global___DeleteCheckpointResponse = DeleteCheckpointResponse
 
 @typing.final
 class GetClusterRequest(google.protobuf.message.Message):

@@ -52,6 +52,8 @@ class LeadershipStub(object):
     - G8 Nothing is left behind. When a candidacy ends, its nodes, watches and memory go.
     - G9 Work gets time to stop. A planned move waits for a live holder to finish. After a latch has answered "I lead",
     no successor starts for the client's stop margin, unless that process closes the latch or dies.
+    - G10 Checkpoints are fenced. A save takes effect only while its leader's node heads the store's queue, and a leader
+    reads every save of earlier terms that has taken effect or ever will. A store that goes back loses saves with it.
 
     They assume that the rates of any two clocks differ by at most 1%, and that clients follow the rules on `Session`.
 
@@ -122,6 +124,26 @@ class LeadershipStub(object):
                 request_serializer=tenure_dot_v1_dot_leadership__pb2.EvictRequest.SerializeToString,
                 response_deserializer=tenure_dot_v1_dot_leadership__pb2.EvictResponse.FromString,
                 _registered_method=True)
+        self.SaveCheckpoint = channel.unary_unary(
+                '/tenure.v1.Leadership/SaveCheckpoint',
+                request_serializer=tenure_dot_v1_dot_leadership__pb2.SaveCheckpointRequest.SerializeToString,
+                response_deserializer=tenure_dot_v1_dot_leadership__pb2.SaveCheckpointResponse.FromString,
+                _registered_method=True)
+        self.GetCheckpoint = channel.unary_unary(
+                '/tenure.v1.Leadership/GetCheckpoint',
+                request_serializer=tenure_dot_v1_dot_leadership__pb2.GetCheckpointRequest.SerializeToString,
+                response_deserializer=tenure_dot_v1_dot_leadership__pb2.GetCheckpointResponse.FromString,
+                _registered_method=True)
+        self.ListCheckpoints = channel.unary_unary(
+                '/tenure.v1.Leadership/ListCheckpoints',
+                request_serializer=tenure_dot_v1_dot_leadership__pb2.ListCheckpointsRequest.SerializeToString,
+                response_deserializer=tenure_dot_v1_dot_leadership__pb2.ListCheckpointsResponse.FromString,
+                _registered_method=True)
+        self.DeleteCheckpoint = channel.unary_unary(
+                '/tenure.v1.Leadership/DeleteCheckpoint',
+                request_serializer=tenure_dot_v1_dot_leadership__pb2.DeleteCheckpointRequest.SerializeToString,
+                response_deserializer=tenure_dot_v1_dot_leadership__pb2.DeleteCheckpointResponse.FromString,
+                _registered_method=True)
         self.GetCluster = channel.unary_unary(
                 '/tenure.v1.Leadership/GetCluster',
                 request_serializer=tenure_dot_v1_dot_leadership__pb2.GetClusterRequest.SerializeToString,
@@ -156,6 +178,8 @@ class LeadershipServicer(object):
     - G8 Nothing is left behind. When a candidacy ends, its nodes, watches and memory go.
     - G9 Work gets time to stop. A planned move waits for a live holder to finish. After a latch has answered "I lead",
     no successor starts for the client's stop margin, unless that process closes the latch or dies.
+    - G10 Checkpoints are fenced. A save takes effect only while its leader's node heads the store's queue, and a leader
+    reads every save of earlier terms that has taken effect or ever will. A store that goes back loses saves with it.
 
     They assume that the rates of any two clocks differ by at most 1%, and that clients follow the rules on `Session`.
 
@@ -309,6 +333,37 @@ class LeadershipServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def SaveCheckpoint(self, request, context):
+        """Replaces the group's checkpoint: one small value that outlives terms and brokers. It answers when the value is on
+        the store's disk, and needs the right to campaign. Any broker serves it, and a save with a `sequence` may be
+        repeated on any. A save that fails may still take effect, but only within its term.
+        ABORTED: the token is not the group's present term. RESOURCE_EXHAUSTED: the store has no room for it.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetCheckpoint(self, request, context):
+        """Reads the group's checkpoint through the store's quorum. ABORTED: the token is not the group's present term.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListCheckpoints(self, request, context):
+        """Lists the checkpoints of the groups that the caller may observe, in the byte order of the groups' names.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteCheckpoint(self, request, context):
+        """Deletes a checkpoint, which nothing else does. It needs the right to administer.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetCluster(self, request, context):
         """Identifies the store behind this broker. Compare the ids of all brokers that you can reach before you lead.
         """
@@ -359,6 +414,26 @@ def add_LeadershipServicer_to_server(servicer, server):
                     request_deserializer=tenure_dot_v1_dot_leadership__pb2.EvictRequest.FromString,
                     response_serializer=tenure_dot_v1_dot_leadership__pb2.EvictResponse.SerializeToString,
             ),
+            'SaveCheckpoint': grpc.unary_unary_rpc_method_handler(
+                    servicer.SaveCheckpoint,
+                    request_deserializer=tenure_dot_v1_dot_leadership__pb2.SaveCheckpointRequest.FromString,
+                    response_serializer=tenure_dot_v1_dot_leadership__pb2.SaveCheckpointResponse.SerializeToString,
+            ),
+            'GetCheckpoint': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetCheckpoint,
+                    request_deserializer=tenure_dot_v1_dot_leadership__pb2.GetCheckpointRequest.FromString,
+                    response_serializer=tenure_dot_v1_dot_leadership__pb2.GetCheckpointResponse.SerializeToString,
+            ),
+            'ListCheckpoints': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListCheckpoints,
+                    request_deserializer=tenure_dot_v1_dot_leadership__pb2.ListCheckpointsRequest.FromString,
+                    response_serializer=tenure_dot_v1_dot_leadership__pb2.ListCheckpointsResponse.SerializeToString,
+            ),
+            'DeleteCheckpoint': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteCheckpoint,
+                    request_deserializer=tenure_dot_v1_dot_leadership__pb2.DeleteCheckpointRequest.FromString,
+                    response_serializer=tenure_dot_v1_dot_leadership__pb2.DeleteCheckpointResponse.SerializeToString,
+            ),
             'GetCluster': grpc.unary_unary_rpc_method_handler(
                     servicer.GetCluster,
                     request_deserializer=tenure_dot_v1_dot_leadership__pb2.GetClusterRequest.FromString,
@@ -399,6 +474,8 @@ class Leadership(object):
     - G8 Nothing is left behind. When a candidacy ends, its nodes, watches and memory go.
     - G9 Work gets time to stop. A planned move waits for a live holder to finish. After a latch has answered "I lead",
     no successor starts for the client's stop margin, unless that process closes the latch or dies.
+    - G10 Checkpoints are fenced. A save takes effect only while its leader's node heads the store's queue, and a leader
+    reads every save of earlier terms that has taken effect or ever will. A store that goes back loses saves with it.
 
     They assume that the rates of any two clocks differ by at most 1%, and that clients follow the rules on `Session`.
 
@@ -629,6 +706,114 @@ class Leadership(object):
             '/tenure.v1.Leadership/Evict',
             tenure_dot_v1_dot_leadership__pb2.EvictRequest.SerializeToString,
             tenure_dot_v1_dot_leadership__pb2.EvictResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SaveCheckpoint(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenure.v1.Leadership/SaveCheckpoint',
+            tenure_dot_v1_dot_leadership__pb2.SaveCheckpointRequest.SerializeToString,
+            tenure_dot_v1_dot_leadership__pb2.SaveCheckpointResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetCheckpoint(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenure.v1.Leadership/GetCheckpoint',
+            tenure_dot_v1_dot_leadership__pb2.GetCheckpointRequest.SerializeToString,
+            tenure_dot_v1_dot_leadership__pb2.GetCheckpointResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListCheckpoints(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenure.v1.Leadership/ListCheckpoints',
+            tenure_dot_v1_dot_leadership__pb2.ListCheckpointsRequest.SerializeToString,
+            tenure_dot_v1_dot_leadership__pb2.ListCheckpointsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteCheckpoint(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenure.v1.Leadership/DeleteCheckpoint',
+            tenure_dot_v1_dot_leadership__pb2.DeleteCheckpointRequest.SerializeToString,
+            tenure_dot_v1_dot_leadership__pb2.DeleteCheckpointResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -44,6 +44,8 @@ class LeadershipStub:
     - G8 Nothing is left behind. When a candidacy ends, its nodes, watches and memory go.
     - G9 Work gets time to stop. A planned move waits for a live holder to finish. After a latch has answered "I lead",
       no successor starts for the client's stop margin, unless that process closes the latch or dies.
+    - G10 Checkpoints are fenced. A save takes effect only while its leader's node heads the store's queue, and a leader
+      reads every save of earlier terms that has taken effect or ever will. A store that goes back loses saves with it.
 
     They assume that the rates of any two clocks differ by at most 1%, and that clients follow the rules on `Session`.
 
@@ -196,6 +198,34 @@ class LeadershipStub:
     the broker's stop grace. Status codes are those of `Transfer`.
     """
 
+    SaveCheckpoint: grpc.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.SaveCheckpointRequest,
+        tenure.v1.leadership_pb2.SaveCheckpointResponse,
+    ]
+    """Replaces the group's checkpoint: one small value that outlives terms and brokers. It answers when the value is on
+    the store's disk, and needs the right to campaign. Any broker serves it, and a save with a `sequence` may be
+    repeated on any. A save that fails may still take effect, but only within its term.
+    ABORTED: the token is not the group's present term. RESOURCE_EXHAUSTED: the store has no room for it.
+    """
+
+    GetCheckpoint: grpc.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.GetCheckpointRequest,
+        tenure.v1.leadership_pb2.GetCheckpointResponse,
+    ]
+    """Reads the group's checkpoint through the store's quorum. ABORTED: the token is not the group's present term."""
+
+    ListCheckpoints: grpc.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.ListCheckpointsRequest,
+        tenure.v1.leadership_pb2.ListCheckpointsResponse,
+    ]
+    """Lists the checkpoints of the groups that the caller may observe, in the byte order of the groups' names."""
+
+    DeleteCheckpoint: grpc.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.DeleteCheckpointRequest,
+        tenure.v1.leadership_pb2.DeleteCheckpointResponse,
+    ]
+    """Deletes a checkpoint, which nothing else does. It needs the right to administer."""
+
     GetCluster: grpc.UnaryUnaryMultiCallable[
         tenure.v1.leadership_pb2.GetClusterRequest,
         tenure.v1.leadership_pb2.GetClusterResponse,
@@ -229,6 +259,8 @@ class LeadershipAsyncStub:
     - G8 Nothing is left behind. When a candidacy ends, its nodes, watches and memory go.
     - G9 Work gets time to stop. A planned move waits for a live holder to finish. After a latch has answered "I lead",
       no successor starts for the client's stop margin, unless that process closes the latch or dies.
+    - G10 Checkpoints are fenced. A save takes effect only while its leader's node heads the store's queue, and a leader
+      reads every save of earlier terms that has taken effect or ever will. A store that goes back loses saves with it.
 
     They assume that the rates of any two clocks differ by at most 1%, and that clients follow the rules on `Session`.
 
@@ -380,6 +412,34 @@ class LeadershipAsyncStub:
     the broker's stop grace. Status codes are those of `Transfer`.
     """
 
+    SaveCheckpoint: grpc.aio.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.SaveCheckpointRequest,
+        tenure.v1.leadership_pb2.SaveCheckpointResponse,
+    ]
+    """Replaces the group's checkpoint: one small value that outlives terms and brokers. It answers when the value is on
+    the store's disk, and needs the right to campaign. Any broker serves it, and a save with a `sequence` may be
+    repeated on any. A save that fails may still take effect, but only within its term.
+    ABORTED: the token is not the group's present term. RESOURCE_EXHAUSTED: the store has no room for it.
+    """
+
+    GetCheckpoint: grpc.aio.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.GetCheckpointRequest,
+        tenure.v1.leadership_pb2.GetCheckpointResponse,
+    ]
+    """Reads the group's checkpoint through the store's quorum. ABORTED: the token is not the group's present term."""
+
+    ListCheckpoints: grpc.aio.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.ListCheckpointsRequest,
+        tenure.v1.leadership_pb2.ListCheckpointsResponse,
+    ]
+    """Lists the checkpoints of the groups that the caller may observe, in the byte order of the groups' names."""
+
+    DeleteCheckpoint: grpc.aio.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.DeleteCheckpointRequest,
+        tenure.v1.leadership_pb2.DeleteCheckpointResponse,
+    ]
+    """Deletes a checkpoint, which nothing else does. It needs the right to administer."""
+
     GetCluster: grpc.aio.UnaryUnaryMultiCallable[
         tenure.v1.leadership_pb2.GetClusterRequest,
         tenure.v1.leadership_pb2.GetClusterResponse,
@@ -413,6 +473,8 @@ class LeadershipServicer(metaclass=abc.ABCMeta):
     - G8 Nothing is left behind. When a candidacy ends, its nodes, watches and memory go.
     - G9 Work gets time to stop. A planned move waits for a live holder to finish. After a latch has answered "I lead",
       no successor starts for the client's stop margin, unless that process closes the latch or dies.
+    - G10 Checkpoints are fenced. A save takes effect only while its leader's node heads the store's queue, and a leader
+      reads every save of earlier terms that has taken effect or ever will. A store that goes back loses saves with it.
 
     They assume that the rates of any two clocks differ by at most 1%, and that clients follow the rules on `Session`.
 
@@ -579,6 +641,42 @@ class LeadershipServicer(metaclass=abc.ABCMeta):
         """Removes a candidacy, and answers when it has left the queue. A leader is asked to stop, and is told `lost` after
         the broker's stop grace. Status codes are those of `Transfer`.
         """
+
+    @abc.abstractmethod
+    def SaveCheckpoint(
+        self,
+        request: tenure.v1.leadership_pb2.SaveCheckpointRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[tenure.v1.leadership_pb2.SaveCheckpointResponse, collections.abc.Awaitable[tenure.v1.leadership_pb2.SaveCheckpointResponse]]:
+        """Replaces the group's checkpoint: one small value that outlives terms and brokers. It answers when the value is on
+        the store's disk, and needs the right to campaign. Any broker serves it, and a save with a `sequence` may be
+        repeated on any. A save that fails may still take effect, but only within its term.
+        ABORTED: the token is not the group's present term. RESOURCE_EXHAUSTED: the store has no room for it.
+        """
+
+    @abc.abstractmethod
+    def GetCheckpoint(
+        self,
+        request: tenure.v1.leadership_pb2.GetCheckpointRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[tenure.v1.leadership_pb2.GetCheckpointResponse, collections.abc.Awaitable[tenure.v1.leadership_pb2.GetCheckpointResponse]]:
+        """Reads the group's checkpoint through the store's quorum. ABORTED: the token is not the group's present term."""
+
+    @abc.abstractmethod
+    def ListCheckpoints(
+        self,
+        request: tenure.v1.leadership_pb2.ListCheckpointsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[tenure.v1.leadership_pb2.ListCheckpointsResponse, collections.abc.Awaitable[tenure.v1.leadership_pb2.ListCheckpointsResponse]]:
+        """Lists the checkpoints of the groups that the caller may observe, in the byte order of the groups' names."""
+
+    @abc.abstractmethod
+    def DeleteCheckpoint(
+        self,
+        request: tenure.v1.leadership_pb2.DeleteCheckpointRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[tenure.v1.leadership_pb2.DeleteCheckpointResponse, collections.abc.Awaitable[tenure.v1.leadership_pb2.DeleteCheckpointResponse]]:
+        """Deletes a checkpoint, which nothing else does. It needs the right to administer."""
 
     @abc.abstractmethod
     def GetCluster(

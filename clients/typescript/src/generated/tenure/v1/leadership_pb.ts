@@ -4,15 +4,15 @@
 
 import type { GenEnum, GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegenv2";
 import { enumDesc, fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
-import type { Duration } from "@bufbuild/protobuf/wkt";
-import { file_google_protobuf_duration } from "@bufbuild/protobuf/wkt";
+import type { Duration, Timestamp } from "@bufbuild/protobuf/wkt";
+import { file_google_protobuf_duration, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file tenure/v1/leadership.proto.
  */
 export const file_tenure_v1_leadership: GenFile = /*@__PURE__*/
-  fileDesc("Chp0ZW51cmUvdjEvbGVhZGVyc2hpcC5wcm90bxIJdGVudXJlLnYxItgBCg5TZXNzaW9uUmVxdWVzdBIdCgRvcGVuGAEgASgLMg8udGVudXJlLnYxLk9wZW4SIQoGcmVzdW1lGAIgAygLMhEudGVudXJlLnYxLlJlc3VtZRIfCgVsZWF2ZRgDIAMoCzIQLnRlbnVyZS52MS5MZWF2ZRIdCgRqb2luGAQgAygLMg8udGVudXJlLnYxLkpvaW4SIwoHcHVibGlzaBgFIAMoCzISLnRlbnVyZS52MS5QdWJsaXNoEh8KBXJlbmV3GAYgASgLMhAudGVudXJlLnYxLlJlbmV3IqsBCgRPcGVuEigKBWxlYXNlGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg8KB2F0dGVtcHQYAiABKA0SIwoHcHJvY2VzcxgDIAEoCzISLnRlbnVyZS52MS5Qcm9jZXNzEhUKDWhpZ2hlc3RfdG9rZW4YBCABKAQSLAoJdGltZV9sZWZ0GAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIj4KB1Byb2Nlc3MSCwoDcGlkGAEgASgNEhUKDXBpZF9uYW1lc3BhY2UYAiABKAkSDwoHYm9vdF9pZBgDIAEoCSLUAQoESm9pbhIRCgljYW5kaWRhY3kYASABKAQSDQoFZ3JvdXAYAiABKAkSCgoCaWQYAyABKAkSDgoGc2VjcmV0GAQgASgMEhAKCHByaW9yaXR5GAUgASgFEg8KB3ByZWVtcHQYBiABKAgSDQoFdmFsdWUYByABKAkSIQoGc3ByZWFkGAggASgLMhEudGVudXJlLnYxLlNwcmVhZBIpCgptZW1iZXJzaGlwGAkgASgLMhUudGVudXJlLnYxLk1lbWJlcnNoaXASDgoGbWVtYmVyGAogASgEIiUKBlNwcmVhZBILCgNzZXQYASABKAkSDgoGc2hhcmRzGAIgASgNIioKCk1lbWJlcnNoaXASDQoFY291bnQYASABKA0SDQoFc2xvdHMYAiABKAgiTgoGUmVzdW1lEh0KBGpvaW4YASABKAsyDy50ZW51cmUudjEuSm9pbhIlCghzdGFuZGluZxgCIAEoDjITLnRlbnVyZS52MS5TdGFuZGluZyIqCgVMZWF2ZRIRCgljYW5kaWRhY3kYASABKAQSDgoGZmFpbGVkGAIgASgIIisKB1B1Ymxpc2gSEQoJY2FuZGlkYWN5GAEgASgEEg0KBXZhbHVlGAIgASgJIhYKBVJlbmV3Eg0KBXN0YW1wGAEgASgEInsKD1Nlc3Npb25SZXNwb25zZRIhCgZvcGVuZWQYASABKAsyES50ZW51cmUudjEuT3BlbmVkEiAKBmV2ZW50cxgCIAMoCzIQLnRlbnVyZS52MS5FdmVudBIjCgdyZW5ld2VkGAMgASgLMhIudGVudXJlLnYxLlJlbmV3ZWQidwoGT3BlbmVkEhIKCmNsdXN0ZXJfaWQYASABKAkSKAoFbGVhc2UYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDAoEdGllZBgDIAEoCBIhCgZsaW1pdHMYBCABKAsyES50ZW51cmUudjEuTGltaXRzIq0BCgZMaW1pdHMSLgoLcmVuZXdfZXZlcnkYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKwoIcGF0aWVuY2UYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDQoFYmF0Y2gYAyABKA0SDgoGd2luZG93GAQgASgNEhIKCm5hbWVfYnl0ZXMYBSABKA0SEwoLdmFsdWVfYnl0ZXMYBiABKA0iRgoHUmVuZXdlZBINCgVzdGFtcBgBIAEoBBIsCgl2YWxpZF9mb3IYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24i1QEKBUV2ZW50EhEKCWNhbmRpZGFjeRgBIAEoBBIlCgd3YWl0aW5nGAIgASgLMhIudGVudXJlLnYxLldhaXRpbmdIABIlCgdlbGVjdGVkGAMgASgLMhIudGVudXJlLnYxLkVsZWN0ZWRIABIfCgRzdG9wGAQgASgLMg8udGVudXJlLnYxLlN0b3BIABIfCgRsb3N0GAUgASgLMg8udGVudXJlLnYxLkxvc3RIABIhCgVvZmZlchgGIAEoCzIQLnRlbnVyZS52MS5PZmZlckgAQgYKBGtpbmQiCQoHV2FpdGluZyIWCgVPZmZlchINCgVzaGFyZBgBIAEoDSIYCgdFbGVjdGVkEg0KBXRva2VuGAEgASgEIlMKBFN0b3ASIQoGcmVhc29uGAEgASgOMhEudGVudXJlLnYxLlJlYXNvbhIoCgVncmFjZRgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiJ4CgRMb3N0EiEKBnJlYXNvbhgBIAEoDjIRLnRlbnVyZS52MS5SZWFzb24SDwoHbWVzc2FnZRgCIAEoCRIMCgRjb2RlGAMgASgFEi4KC3JldHJ5X2FmdGVyGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIo8BCgtQYXJ0aWNpcGFudBIKCgJpZBgBIAEoCRIOCgZoYW5kbGUYAiABKAkSDQoFdG9rZW4YAyABKAQSEAoIcHJpb3JpdHkYBCABKAUSDQoFdmFsdWUYBSABKAkSDwoHZm9yZWlnbhgGIAEoCBIjCghzdG9wcGluZxgHIAEoDjIRLnRlbnVyZS52MS5SZWFzb24iHwoOT2JzZXJ2ZVJlcXVlc3QSDQoFZ3JvdXAYASABKAkiWgoPT2JzZXJ2ZVJlc3BvbnNlEh8KBXN0YXRlGAEgASgOMhAudGVudXJlLnYxLlN0YXRlEiYKBmxlYWRlchgCIAEoCzIWLnRlbnVyZS52MS5QYXJ0aWNpcGFudCJMCgxXYXRjaFJlcXVlc3QSJwoJc3Vic2NyaWJlGAEgAygLMhQudGVudXJlLnYxLlN1YnNjcmliZRITCgt1bnN1YnNjcmliZRgCIAMoBCJCCglTdWJzY3JpYmUSFAoMc3Vic2NyaXB0aW9uGAEgASgEEgwKBG5hbWUYAiABKAkSEQoJaXNfcHJlZml4GAMgASgIIlYKDVdhdGNoUmVzcG9uc2USIQoGbGltaXRzGAEgASgLMhEudGVudXJlLnYxLkxpbWl0cxIiCgdjaGFuZ2VzGAIgAygLMhEudGVudXJlLnYxLkNoYW5nZSKnAQoGQ2hhbmdlEhQKDHN1YnNjcmlwdGlvbhgBIAEoBBINCgVncm91cBgCIAEoCRIfCgVzdGF0ZRgDIAEoDjIQLnRlbnVyZS52MS5TdGF0ZRImCgZsZWFkZXIYBCABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQSEAoIY29tcGxldGUYBSABKAgSDAoEY29kZRgGIAEoBRIPCgdtZXNzYWdlGAcgASgJIiEKEEdldExlYWRlclJlcXVlc3QSDQoFZ3JvdXAYASABKAkiYgoRR2V0TGVhZGVyUmVzcG9uc2USJgoGbGVhZGVyGAEgASgLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50EiUKBXF1ZXVlGAIgAygLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50Il0KEUxpc3RHcm91cHNSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCRIRCglmb2xkX3NldHMYBCABKAgiTwoSTGlzdEdyb3Vwc1Jlc3BvbnNlEiAKBmdyb3VwcxgBIAMoCzIQLnRlbnVyZS52MS5Hcm91cBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkibgoFR3JvdXASDAoEbmFtZRgBIAEoCRImCgZsZWFkZXIYAiABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQSEgoKY2FuZGlkYXRlcxgDIAEoDRIbCgNzZXQYBCABKAsyDi50ZW51cmUudjEuU2V0IlIKA1NldBINCgVjb3VudBgBIAEoDRINCgVzbG90cxgCIAEoCBILCgNsZWQYAyABKA0SIAoGc2hhcmVzGAQgAygLMhAudGVudXJlLnYxLlNoYXJlIj8KBVNoYXJlEgoKAmlkGAEgASgJEg4KBmhhbmRsZRgCIAEoCRINCgVjb3VudBgDIAEoDRILCgNsZWQYBCABKA0iMQoRQ2hlY2tUb2tlblJlcXVlc3QSDQoFZ3JvdXAYASABKAkSDQoFdG9rZW4YAiABKAQiJQoSQ2hlY2tUb2tlblJlc3BvbnNlEg8KB2N1cnJlbnQYASABKAgiZwoPVHJhbnNmZXJSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEgoKAnRvGAIgASgJEioKB3RpbWVvdXQYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDQoFZm9yY2UYBCABKAgiOgoQVHJhbnNmZXJSZXNwb25zZRImCgZsZWFkZXIYASABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQiXAoMRXZpY3RSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEhEKCWNhbmRpZGF0ZRgCIAEoCRIqCgd0aW1lb3V0GAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIg8KDUV2aWN0UmVzcG9uc2UiEwoRR2V0Q2x1c3RlclJlcXVlc3QiVgoSR2V0Q2x1c3RlclJlc3BvbnNlEhIKCmNsdXN0ZXJfaWQYASABKAkSLAoJbWF4X2xlYXNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uKmQKCFN0YW5kaW5nEhgKFFNUQU5ESU5HX1VOU1BFQ0lGSUVEEAASFAoQU1RBTkRJTkdfV0FJVElORxABEhQKEFNUQU5ESU5HX0xFQURJTkcQAhISCg5TVEFORElOR19FTkRFRBADKsoBCgZSZWFzb24SFgoSUkVBU09OX1VOU1BFQ0lGSUVEEAASEwoPUkVBU09OX1JFU0lHTkVEEAESEgoOUkVBU09OX0VYUElSRUQQAhISCg5SRUFTT05fUkVNT1ZFRBADEhYKElJFQVNPTl9UUkFOU0ZFUlJFRBAEEhIKDlJFQVNPTl9FVklDVEVEEAUSFAoQUkVBU09OX1BSRUVNUFRFRBAGEhUKEVJFQVNPTl9SRUJBTEFOQ0VEEAcSEgoOUkVBU09OX1JFRlVTRUQQCCpSCgVTdGF0ZRIVChFTVEFURV9VTlNQRUNJRklFRBAAEg0KCVNUQVRFX0xFRBABEhAKDFNUQVRFX1ZBQ0FOVBACEhEKDVNUQVRFX1VOS05PV04QAzKABQoKTGVhZGVyc2hpcBJECgdTZXNzaW9uEhkudGVudXJlLnYxLlNlc3Npb25SZXF1ZXN0GhoudGVudXJlLnYxLlNlc3Npb25SZXNwb25zZSgBMAESQgoHT2JzZXJ2ZRIZLnRlbnVyZS52MS5PYnNlcnZlUmVxdWVzdBoaLnRlbnVyZS52MS5PYnNlcnZlUmVzcG9uc2UwARI+CgVXYXRjaBIXLnRlbnVyZS52MS5XYXRjaFJlcXVlc3QaGC50ZW51cmUudjEuV2F0Y2hSZXNwb25zZSgBMAESRgoJR2V0TGVhZGVyEhsudGVudXJlLnYxLkdldExlYWRlclJlcXVlc3QaHC50ZW51cmUudjEuR2V0TGVhZGVyUmVzcG9uc2USSQoKTGlzdEdyb3VwcxIcLnRlbnVyZS52MS5MaXN0R3JvdXBzUmVxdWVzdBodLnRlbnVyZS52MS5MaXN0R3JvdXBzUmVzcG9uc2USSQoKQ2hlY2tUb2tlbhIcLnRlbnVyZS52MS5DaGVja1Rva2VuUmVxdWVzdBodLnRlbnVyZS52MS5DaGVja1Rva2VuUmVzcG9uc2USQwoIVHJhbnNmZXISGi50ZW51cmUudjEuVHJhbnNmZXJSZXF1ZXN0GhsudGVudXJlLnYxLlRyYW5zZmVyUmVzcG9uc2USOgoFRXZpY3QSFy50ZW51cmUudjEuRXZpY3RSZXF1ZXN0GhgudGVudXJlLnYxLkV2aWN0UmVzcG9uc2USSQoKR2V0Q2x1c3RlchIcLnRlbnVyZS52MS5HZXRDbHVzdGVyUmVxdWVzdBodLnRlbnVyZS52MS5HZXRDbHVzdGVyUmVzcG9uc2VCDQoJdGVudXJlLnYxUAFiBnByb3RvMw", [file_google_protobuf_duration]);
+  fileDesc("Chp0ZW51cmUvdjEvbGVhZGVyc2hpcC5wcm90bxIJdGVudXJlLnYxItgBCg5TZXNzaW9uUmVxdWVzdBIdCgRvcGVuGAEgASgLMg8udGVudXJlLnYxLk9wZW4SIQoGcmVzdW1lGAIgAygLMhEudGVudXJlLnYxLlJlc3VtZRIfCgVsZWF2ZRgDIAMoCzIQLnRlbnVyZS52MS5MZWF2ZRIdCgRqb2luGAQgAygLMg8udGVudXJlLnYxLkpvaW4SIwoHcHVibGlzaBgFIAMoCzISLnRlbnVyZS52MS5QdWJsaXNoEh8KBXJlbmV3GAYgASgLMhAudGVudXJlLnYxLlJlbmV3IqsBCgRPcGVuEigKBWxlYXNlGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg8KB2F0dGVtcHQYAiABKA0SIwoHcHJvY2VzcxgDIAEoCzISLnRlbnVyZS52MS5Qcm9jZXNzEhUKDWhpZ2hlc3RfdG9rZW4YBCABKAQSLAoJdGltZV9sZWZ0GAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIj4KB1Byb2Nlc3MSCwoDcGlkGAEgASgNEhUKDXBpZF9uYW1lc3BhY2UYAiABKAkSDwoHYm9vdF9pZBgDIAEoCSLUAQoESm9pbhIRCgljYW5kaWRhY3kYASABKAQSDQoFZ3JvdXAYAiABKAkSCgoCaWQYAyABKAkSDgoGc2VjcmV0GAQgASgMEhAKCHByaW9yaXR5GAUgASgFEg8KB3ByZWVtcHQYBiABKAgSDQoFdmFsdWUYByABKAkSIQoGc3ByZWFkGAggASgLMhEudGVudXJlLnYxLlNwcmVhZBIpCgptZW1iZXJzaGlwGAkgASgLMhUudGVudXJlLnYxLk1lbWJlcnNoaXASDgoGbWVtYmVyGAogASgEIiUKBlNwcmVhZBILCgNzZXQYASABKAkSDgoGc2hhcmRzGAIgASgNIioKCk1lbWJlcnNoaXASDQoFY291bnQYASABKA0SDQoFc2xvdHMYAiABKAgiTgoGUmVzdW1lEh0KBGpvaW4YASABKAsyDy50ZW51cmUudjEuSm9pbhIlCghzdGFuZGluZxgCIAEoDjITLnRlbnVyZS52MS5TdGFuZGluZyIqCgVMZWF2ZRIRCgljYW5kaWRhY3kYASABKAQSDgoGZmFpbGVkGAIgASgIIisKB1B1Ymxpc2gSEQoJY2FuZGlkYWN5GAEgASgEEg0KBXZhbHVlGAIgASgJIhYKBVJlbmV3Eg0KBXN0YW1wGAEgASgEInsKD1Nlc3Npb25SZXNwb25zZRIhCgZvcGVuZWQYASABKAsyES50ZW51cmUudjEuT3BlbmVkEiAKBmV2ZW50cxgCIAMoCzIQLnRlbnVyZS52MS5FdmVudBIjCgdyZW5ld2VkGAMgASgLMhIudGVudXJlLnYxLlJlbmV3ZWQidwoGT3BlbmVkEhIKCmNsdXN0ZXJfaWQYASABKAkSKAoFbGVhc2UYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDAoEdGllZBgDIAEoCBIhCgZsaW1pdHMYBCABKAsyES50ZW51cmUudjEuTGltaXRzIq0BCgZMaW1pdHMSLgoLcmVuZXdfZXZlcnkYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKwoIcGF0aWVuY2UYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDQoFYmF0Y2gYAyABKA0SDgoGd2luZG93GAQgASgNEhIKCm5hbWVfYnl0ZXMYBSABKA0SEwoLdmFsdWVfYnl0ZXMYBiABKA0iRgoHUmVuZXdlZBINCgVzdGFtcBgBIAEoBBIsCgl2YWxpZF9mb3IYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24i1QEKBUV2ZW50EhEKCWNhbmRpZGFjeRgBIAEoBBIlCgd3YWl0aW5nGAIgASgLMhIudGVudXJlLnYxLldhaXRpbmdIABIlCgdlbGVjdGVkGAMgASgLMhIudGVudXJlLnYxLkVsZWN0ZWRIABIfCgRzdG9wGAQgASgLMg8udGVudXJlLnYxLlN0b3BIABIfCgRsb3N0GAUgASgLMg8udGVudXJlLnYxLkxvc3RIABIhCgVvZmZlchgGIAEoCzIQLnRlbnVyZS52MS5PZmZlckgAQgYKBGtpbmQiCQoHV2FpdGluZyIWCgVPZmZlchINCgVzaGFyZBgBIAEoDSIYCgdFbGVjdGVkEg0KBXRva2VuGAEgASgEIlMKBFN0b3ASIQoGcmVhc29uGAEgASgOMhEudGVudXJlLnYxLlJlYXNvbhIoCgVncmFjZRgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiJ4CgRMb3N0EiEKBnJlYXNvbhgBIAEoDjIRLnRlbnVyZS52MS5SZWFzb24SDwoHbWVzc2FnZRgCIAEoCRIMCgRjb2RlGAMgASgFEi4KC3JldHJ5X2FmdGVyGAQgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIo8BCgtQYXJ0aWNpcGFudBIKCgJpZBgBIAEoCRIOCgZoYW5kbGUYAiABKAkSDQoFdG9rZW4YAyABKAQSEAoIcHJpb3JpdHkYBCABKAUSDQoFdmFsdWUYBSABKAkSDwoHZm9yZWlnbhgGIAEoCBIjCghzdG9wcGluZxgHIAEoDjIRLnRlbnVyZS52MS5SZWFzb24iHwoOT2JzZXJ2ZVJlcXVlc3QSDQoFZ3JvdXAYASABKAkiWgoPT2JzZXJ2ZVJlc3BvbnNlEh8KBXN0YXRlGAEgASgOMhAudGVudXJlLnYxLlN0YXRlEiYKBmxlYWRlchgCIAEoCzIWLnRlbnVyZS52MS5QYXJ0aWNpcGFudCJMCgxXYXRjaFJlcXVlc3QSJwoJc3Vic2NyaWJlGAEgAygLMhQudGVudXJlLnYxLlN1YnNjcmliZRITCgt1bnN1YnNjcmliZRgCIAMoBCJCCglTdWJzY3JpYmUSFAoMc3Vic2NyaXB0aW9uGAEgASgEEgwKBG5hbWUYAiABKAkSEQoJaXNfcHJlZml4GAMgASgIIlYKDVdhdGNoUmVzcG9uc2USIQoGbGltaXRzGAEgASgLMhEudGVudXJlLnYxLkxpbWl0cxIiCgdjaGFuZ2VzGAIgAygLMhEudGVudXJlLnYxLkNoYW5nZSKnAQoGQ2hhbmdlEhQKDHN1YnNjcmlwdGlvbhgBIAEoBBINCgVncm91cBgCIAEoCRIfCgVzdGF0ZRgDIAEoDjIQLnRlbnVyZS52MS5TdGF0ZRImCgZsZWFkZXIYBCABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQSEAoIY29tcGxldGUYBSABKAgSDAoEY29kZRgGIAEoBRIPCgdtZXNzYWdlGAcgASgJIiEKEEdldExlYWRlclJlcXVlc3QSDQoFZ3JvdXAYASABKAkiYgoRR2V0TGVhZGVyUmVzcG9uc2USJgoGbGVhZGVyGAEgASgLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50EiUKBXF1ZXVlGAIgAygLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50Il0KEUxpc3RHcm91cHNSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCRIRCglmb2xkX3NldHMYBCABKAgiTwoSTGlzdEdyb3Vwc1Jlc3BvbnNlEiAKBmdyb3VwcxgBIAMoCzIQLnRlbnVyZS52MS5Hcm91cBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkibgoFR3JvdXASDAoEbmFtZRgBIAEoCRImCgZsZWFkZXIYAiABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQSEgoKY2FuZGlkYXRlcxgDIAEoDRIbCgNzZXQYBCABKAsyDi50ZW51cmUudjEuU2V0IlIKA1NldBINCgVjb3VudBgBIAEoDRINCgVzbG90cxgCIAEoCBILCgNsZWQYAyABKA0SIAoGc2hhcmVzGAQgAygLMhAudGVudXJlLnYxLlNoYXJlIj8KBVNoYXJlEgoKAmlkGAEgASgJEg4KBmhhbmRsZRgCIAEoCRINCgVjb3VudBgDIAEoDRILCgNsZWQYBCABKA0iMQoRQ2hlY2tUb2tlblJlcXVlc3QSDQoFZ3JvdXAYASABKAkSDQoFdG9rZW4YAiABKAQiJQoSQ2hlY2tUb2tlblJlc3BvbnNlEg8KB2N1cnJlbnQYASABKAgiZwoPVHJhbnNmZXJSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEgoKAnRvGAIgASgJEioKB3RpbWVvdXQYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDQoFZm9yY2UYBCABKAgiOgoQVHJhbnNmZXJSZXNwb25zZRImCgZsZWFkZXIYASABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQiXAoMRXZpY3RSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEhEKCWNhbmRpZGF0ZRgCIAEoCRIqCgd0aW1lb3V0GAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIg8KDUV2aWN0UmVzcG9uc2UiZwoKQ2hlY2twb2ludBINCgVncm91cBgBIAEoCRINCgV2YWx1ZRgCIAEoCRINCgV0b2tlbhgDIAEoBBIsCghzYXZlZF9hdBgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiVgoVU2F2ZUNoZWNrcG9pbnRSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEg0KBXRva2VuGAIgASgEEg0KBXZhbHVlGAMgASgJEhAKCHNlcXVlbmNlGAQgASgEIhgKFlNhdmVDaGVja3BvaW50UmVzcG9uc2UiNAoUR2V0Q2hlY2twb2ludFJlcXVlc3QSDQoFZ3JvdXAYASABKAkSDQoFdG9rZW4YAiABKAQiQgoVR2V0Q2hlY2twb2ludFJlc3BvbnNlEikKCmNoZWNrcG9pbnQYASABKAsyFS50ZW51cmUudjEuQ2hlY2twb2ludCI8ChZMaXN0Q2hlY2twb2ludHNSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRISCgpwYWdlX3Rva2VuGAIgASgJIl4KF0xpc3RDaGVja3BvaW50c1Jlc3BvbnNlEioKC2NoZWNrcG9pbnRzGAEgAygLMhUudGVudXJlLnYxLkNoZWNrcG9pbnQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIigKF0RlbGV0ZUNoZWNrcG9pbnRSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJIisKGERlbGV0ZUNoZWNrcG9pbnRSZXNwb25zZRIPCgdleGlzdGVkGAEgASgIIhMKEUdldENsdXN0ZXJSZXF1ZXN0IlYKEkdldENsdXN0ZXJSZXNwb25zZRISCgpjbHVzdGVyX2lkGAEgASgJEiwKCW1heF9sZWFzZRgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbipkCghTdGFuZGluZxIYChRTVEFORElOR19VTlNQRUNJRklFRBAAEhQKEFNUQU5ESU5HX1dBSVRJTkcQARIUChBTVEFORElOR19MRUFESU5HEAISEgoOU1RBTkRJTkdfRU5ERUQQAyrKAQoGUmVhc29uEhYKElJFQVNPTl9VTlNQRUNJRklFRBAAEhMKD1JFQVNPTl9SRVNJR05FRBABEhIKDlJFQVNPTl9FWFBJUkVEEAISEgoOUkVBU09OX1JFTU9WRUQQAxIWChJSRUFTT05fVFJBTlNGRVJSRUQQBBISCg5SRUFTT05fRVZJQ1RFRBAFEhQKEFJFQVNPTl9QUkVFTVBURUQQBhIVChFSRUFTT05fUkVCQUxBTkNFRBAHEhIKDlJFQVNPTl9SRUZVU0VEEAgqUgoFU3RhdGUSFQoRU1RBVEVfVU5TUEVDSUZJRUQQABINCglTVEFURV9MRUQQARIQCgxTVEFURV9WQUNBTlQQAhIRCg1TVEFURV9VTktOT1dOEAMy4gcKCkxlYWRlcnNoaXASRAoHU2Vzc2lvbhIZLnRlbnVyZS52MS5TZXNzaW9uUmVxdWVzdBoaLnRlbnVyZS52MS5TZXNzaW9uUmVzcG9uc2UoATABEkIKB09ic2VydmUSGS50ZW51cmUudjEuT2JzZXJ2ZVJlcXVlc3QaGi50ZW51cmUudjEuT2JzZXJ2ZVJlc3BvbnNlMAESPgoFV2F0Y2gSFy50ZW51cmUudjEuV2F0Y2hSZXF1ZXN0GhgudGVudXJlLnYxLldhdGNoUmVzcG9uc2UoATABEkYKCUdldExlYWRlchIbLnRlbnVyZS52MS5HZXRMZWFkZXJSZXF1ZXN0GhwudGVudXJlLnYxLkdldExlYWRlclJlc3BvbnNlEkkKCkxpc3RHcm91cHMSHC50ZW51cmUudjEuTGlzdEdyb3Vwc1JlcXVlc3QaHS50ZW51cmUudjEuTGlzdEdyb3Vwc1Jlc3BvbnNlEkkKCkNoZWNrVG9rZW4SHC50ZW51cmUudjEuQ2hlY2tUb2tlblJlcXVlc3QaHS50ZW51cmUudjEuQ2hlY2tUb2tlblJlc3BvbnNlEkMKCFRyYW5zZmVyEhoudGVudXJlLnYxLlRyYW5zZmVyUmVxdWVzdBobLnRlbnVyZS52MS5UcmFuc2ZlclJlc3BvbnNlEjoKBUV2aWN0EhcudGVudXJlLnYxLkV2aWN0UmVxdWVzdBoYLnRlbnVyZS52MS5FdmljdFJlc3BvbnNlElUKDlNhdmVDaGVja3BvaW50EiAudGVudXJlLnYxLlNhdmVDaGVja3BvaW50UmVxdWVzdBohLnRlbnVyZS52MS5TYXZlQ2hlY2twb2ludFJlc3BvbnNlElIKDUdldENoZWNrcG9pbnQSHy50ZW51cmUudjEuR2V0Q2hlY2twb2ludFJlcXVlc3QaIC50ZW51cmUudjEuR2V0Q2hlY2twb2ludFJlc3BvbnNlElgKD0xpc3RDaGVja3BvaW50cxIhLnRlbnVyZS52MS5MaXN0Q2hlY2twb2ludHNSZXF1ZXN0GiIudGVudXJlLnYxLkxpc3RDaGVja3BvaW50c1Jlc3BvbnNlElsKEERlbGV0ZUNoZWNrcG9pbnQSIi50ZW51cmUudjEuRGVsZXRlQ2hlY2twb2ludFJlcXVlc3QaIy50ZW51cmUudjEuRGVsZXRlQ2hlY2twb2ludFJlc3BvbnNlEkkKCkdldENsdXN0ZXISHC50ZW51cmUudjEuR2V0Q2x1c3RlclJlcXVlc3QaHS50ZW51cmUudjEuR2V0Q2x1c3RlclJlc3BvbnNlQg0KCXRlbnVyZS52MVABYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * The fields are applied in the order of their numbers. The repeated ones hold at most 1,000 entries together; more
@@ -595,7 +595,8 @@ export const EventSchema: GenMessage<Event> = /*@__PURE__*/
   messageDesc(file_tenure_v1_leadership, 14);
 
 /**
- * The candidacy has its place in the queue, behind another.
+ * The candidacy has its place in the queue, behind another. If it is about to be elected, this is held back for up to
+ * half a second, so a client that will not wait can take it for "another leads".
  *
  * @generated from message tenure.v1.Waiting
  */
@@ -1358,6 +1359,237 @@ export const EvictResponseSchema: GenMessage<EvictResponse> = /*@__PURE__*/
   messageDesc(file_tenure_v1_leadership, 39);
 
 /**
+ * The value that a group's leader has saved last.
+ *
+ * @generated from message tenure.v1.Checkpoint
+ */
+export type Checkpoint = Message<"tenure.v1.Checkpoint"> & {
+  /**
+   * @generated from field: string group = 1;
+   */
+  group: string;
+
+  /**
+   * @generated from field: string value = 2;
+   */
+  value: string;
+
+  /**
+   * The term that saved it.
+   *
+   * @generated from field: uint64 token = 3;
+   */
+  token: bigint;
+
+  /**
+   * By the wall clock of the broker that saved it.
+   *
+   * @generated from field: google.protobuf.Timestamp saved_at = 4;
+   */
+  savedAt?: Timestamp | undefined;
+};
+
+/**
+ * Describes the message tenure.v1.Checkpoint.
+ * Use `create(CheckpointSchema)` to create a new message.
+ */
+export const CheckpointSchema: GenMessage<Checkpoint> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 40);
+
+/**
+ * What to save, and for which term.
+ *
+ * @generated from message tenure.v1.SaveCheckpointRequest
+ */
+export type SaveCheckpointRequest = Message<"tenure.v1.SaveCheckpointRequest"> & {
+  /**
+   * @generated from field: string group = 1;
+   */
+  group: string;
+
+  /**
+   * @generated from field: uint64 token = 2;
+   */
+  token: bigint;
+
+  /**
+   * Up to 4,096 bytes.
+   *
+   * @generated from field: string value = 3;
+   */
+  value: string;
+
+  /**
+   * Give each save of a term a higher number, and a repeated save the same one. The broker then answers a save that
+   * has been written or overtaken with success, and does not write it. A save with zero is always written.
+   *
+   * @generated from field: uint64 sequence = 4;
+   */
+  sequence: bigint;
+};
+
+/**
+ * Describes the message tenure.v1.SaveCheckpointRequest.
+ * Use `create(SaveCheckpointRequestSchema)` to create a new message.
+ */
+export const SaveCheckpointRequestSchema: GenMessage<SaveCheckpointRequest> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 41);
+
+/**
+ * The value is saved.
+ *
+ * @generated from message tenure.v1.SaveCheckpointResponse
+ */
+export type SaveCheckpointResponse = Message<"tenure.v1.SaveCheckpointResponse"> & {
+};
+
+/**
+ * Describes the message tenure.v1.SaveCheckpointResponse.
+ * Use `create(SaveCheckpointResponseSchema)` to create a new message.
+ */
+export const SaveCheckpointResponseSchema: GenMessage<SaveCheckpointResponse> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 42);
+
+/**
+ * The checkpoint to read.
+ *
+ * @generated from message tenure.v1.GetCheckpointRequest
+ */
+export type GetCheckpointRequest = Message<"tenure.v1.GetCheckpointRequest"> & {
+  /**
+   * @generated from field: string group = 1;
+   */
+  group: string;
+
+  /**
+   * A leader gives its token. The read then waits until no save of an earlier term can take effect any more.
+   *
+   * @generated from field: uint64 token = 2;
+   */
+  token: bigint;
+};
+
+/**
+ * Describes the message tenure.v1.GetCheckpointRequest.
+ * Use `create(GetCheckpointRequestSchema)` to create a new message.
+ */
+export const GetCheckpointRequestSchema: GenMessage<GetCheckpointRequest> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 43);
+
+/**
+ * A group's checkpoint.
+ *
+ * @generated from message tenure.v1.GetCheckpointResponse
+ */
+export type GetCheckpointResponse = Message<"tenure.v1.GetCheckpointResponse"> & {
+  /**
+   * Absent if the group has none.
+   *
+   * @generated from field: tenure.v1.Checkpoint checkpoint = 1;
+   */
+  checkpoint?: Checkpoint | undefined;
+};
+
+/**
+ * Describes the message tenure.v1.GetCheckpointResponse.
+ * Use `create(GetCheckpointResponseSchema)` to create a new message.
+ */
+export const GetCheckpointResponseSchema: GenMessage<GetCheckpointResponse> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 44);
+
+/**
+ * Selects a page of up to 200 checkpoints.
+ *
+ * @generated from message tenure.v1.ListCheckpointsRequest
+ */
+export type ListCheckpointsRequest = Message<"tenure.v1.ListCheckpointsRequest"> & {
+  /**
+   * Only groups whose names start with this.
+   *
+   * @generated from field: string prefix = 1;
+   */
+  prefix: string;
+
+  /**
+   * The previous page's `next_page_token`.
+   *
+   * @generated from field: string page_token = 2;
+   */
+  pageToken: string;
+};
+
+/**
+ * Describes the message tenure.v1.ListCheckpointsRequest.
+ * Use `create(ListCheckpointsRequestSchema)` to create a new message.
+ */
+export const ListCheckpointsRequestSchema: GenMessage<ListCheckpointsRequest> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 45);
+
+/**
+ * A page of checkpoints.
+ *
+ * @generated from message tenure.v1.ListCheckpointsResponse
+ */
+export type ListCheckpointsResponse = Message<"tenure.v1.ListCheckpointsResponse"> & {
+  /**
+   * @generated from field: repeated tenure.v1.Checkpoint checkpoints = 1;
+   */
+  checkpoints: Checkpoint[];
+
+  /**
+   * Empty on the last page. An earlier page may be short, or empty.
+   *
+   * @generated from field: string next_page_token = 2;
+   */
+  nextPageToken: string;
+};
+
+/**
+ * Describes the message tenure.v1.ListCheckpointsResponse.
+ * Use `create(ListCheckpointsResponseSchema)` to create a new message.
+ */
+export const ListCheckpointsResponseSchema: GenMessage<ListCheckpointsResponse> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 46);
+
+/**
+ * The checkpoint to delete.
+ *
+ * @generated from message tenure.v1.DeleteCheckpointRequest
+ */
+export type DeleteCheckpointRequest = Message<"tenure.v1.DeleteCheckpointRequest"> & {
+  /**
+   * @generated from field: string group = 1;
+   */
+  group: string;
+};
+
+/**
+ * Describes the message tenure.v1.DeleteCheckpointRequest.
+ * Use `create(DeleteCheckpointRequestSchema)` to create a new message.
+ */
+export const DeleteCheckpointRequestSchema: GenMessage<DeleteCheckpointRequest> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 47);
+
+/**
+ * The group has no checkpoint now.
+ *
+ * @generated from message tenure.v1.DeleteCheckpointResponse
+ */
+export type DeleteCheckpointResponse = Message<"tenure.v1.DeleteCheckpointResponse"> & {
+  /**
+   * @generated from field: bool existed = 1;
+   */
+  existed: boolean;
+};
+
+/**
+ * Describes the message tenure.v1.DeleteCheckpointResponse.
+ * Use `create(DeleteCheckpointResponseSchema)` to create a new message.
+ */
+export const DeleteCheckpointResponseSchema: GenMessage<DeleteCheckpointResponse> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 48);
+
+/**
  * Asks for the cluster's identity.
  *
  * @generated from message tenure.v1.GetClusterRequest
@@ -1370,7 +1602,7 @@ export type GetClusterRequest = Message<"tenure.v1.GetClusterRequest"> & {
  * Use `create(GetClusterRequestSchema)` to create a new message.
  */
 export const GetClusterRequestSchema: GenMessage<GetClusterRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 40);
+  messageDesc(file_tenure_v1_leadership, 49);
 
 /**
  * The cluster's identity.
@@ -1396,7 +1628,7 @@ export type GetClusterResponse = Message<"tenure.v1.GetClusterResponse"> & {
  * Use `create(GetClusterResponseSchema)` to create a new message.
  */
 export const GetClusterResponseSchema: GenMessage<GetClusterResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 41);
+  messageDesc(file_tenure_v1_leadership, 50);
 
 /**
  * What a client knows of its candidacy.
@@ -1575,6 +1807,8 @@ export const StateSchema: GenEnum<State> = /*@__PURE__*/
  * - G8 Nothing is left behind. When a candidacy ends, its nodes, watches and memory go.
  * - G9 Work gets time to stop. A planned move waits for a live holder to finish. After a latch has answered "I lead",
  *   no successor starts for the client's stop margin, unless that process closes the latch or dies.
+ * - G10 Checkpoints are fenced. A save takes effect only while its leader's node heads the store's queue, and a leader
+ *   reads every save of earlier terms that has taken effect or ever will. A store that goes back loses saves with it.
  *
  * They assume that the rates of any two clocks differ by at most 1%, and that clients follow the rules on `Session`.
  *
@@ -1753,6 +1987,49 @@ export const Leadership: GenService<{
     methodKind: "unary";
     input: typeof EvictRequestSchema;
     output: typeof EvictResponseSchema;
+  },
+  /**
+   * Replaces the group's checkpoint: one small value that outlives terms and brokers. It answers when the value is on
+   * the store's disk, and needs the right to campaign. Any broker serves it, and a save with a `sequence` may be
+   * repeated on any. A save that fails may still take effect, but only within its term.
+   * ABORTED: the token is not the group's present term. RESOURCE_EXHAUSTED: the store has no room for it.
+   *
+   * @generated from rpc tenure.v1.Leadership.SaveCheckpoint
+   */
+  saveCheckpoint: {
+    methodKind: "unary";
+    input: typeof SaveCheckpointRequestSchema;
+    output: typeof SaveCheckpointResponseSchema;
+  },
+  /**
+   * Reads the group's checkpoint through the store's quorum. ABORTED: the token is not the group's present term.
+   *
+   * @generated from rpc tenure.v1.Leadership.GetCheckpoint
+   */
+  getCheckpoint: {
+    methodKind: "unary";
+    input: typeof GetCheckpointRequestSchema;
+    output: typeof GetCheckpointResponseSchema;
+  },
+  /**
+   * Lists the checkpoints of the groups that the caller may observe, in the byte order of the groups' names.
+   *
+   * @generated from rpc tenure.v1.Leadership.ListCheckpoints
+   */
+  listCheckpoints: {
+    methodKind: "unary";
+    input: typeof ListCheckpointsRequestSchema;
+    output: typeof ListCheckpointsResponseSchema;
+  },
+  /**
+   * Deletes a checkpoint, which nothing else does. It needs the right to administer.
+   *
+   * @generated from rpc tenure.v1.Leadership.DeleteCheckpoint
+   */
+  deleteCheckpoint: {
+    methodKind: "unary";
+    input: typeof DeleteCheckpointRequestSchema;
+    output: typeof DeleteCheckpointResponseSchema;
   },
   /**
    * Identifies the store behind this broker. Compare the ids of all brokers that you can reach before you lead.
