@@ -1121,7 +1121,7 @@ func (x *Limits) GetValueBytes() uint32 {
 	return 0
 }
 
-// Answers a `Renew`, and with it all earlier ones. A stamp that was answered with a `valid_for` of zero may be
+// Answers a `Renew`, and with it all earlier ones. A stamp that was answered with less than the lease may be
 // answered again.
 type Renewed struct {
 	state protoimpl.MessageState `protogen:"open.v1"`

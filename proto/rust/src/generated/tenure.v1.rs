@@ -193,7 +193,7 @@ pub struct Limits {
     #[prost(uint32, tag = "6")]
     pub value_bytes: u32,
 }
-/// Answers a `Renew`, and with it all earlier ones. A stamp that was answered with a `valid_for` of zero may be
+/// Answers a `Renew`, and with it all earlier ones. A stamp that was answered with less than the lease may be
 /// answered again.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Renewed {
@@ -751,7 +751,8 @@ pub mod leadership_client {
     /// - G3 Told in order. A client sees elected, lost, elected, ... with one `lost`, and its reason, for each term.
     /// - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they got their places.
     /// - G5 Progress. While the store is up, a candidacy stops holding up the queue: at once when it resigns; within its
-    ///   lease when its client dies; within the ZooKeeper session timeout plus a tick when its broker dies too.
+    ///   lease when its client dies; within the lease or the brokers' tolerated store outage, whichever is longer, plus
+    ///   2.5 s when its broker dies too.
     /// - G6 Brokers are disposable. On ZooKeeper, losing a broker changes no leader, token or queue order for a client
     ///   that is renewed by a healthy one before its deadline. Only a handover under way may be redone.
     /// - G7 Observers are not left stale. They get the present state first, then changes in order; "vacant" and
@@ -876,8 +877,8 @@ pub mod leadership_client {
         ///    lease explicitly, since the default depends on the broker.
         /// 9. On a new stream, send a `resume` for each candidacy that you have sent and not been told `lost` of, all before
         ///    that stream's first `renew`. One that you do not resume is over, since the new stream's renewals do not cover
-        ///    it. The broker extends the lease only after it has answered each resume that is not STANDING_ENDED with
-        ///    `waiting`, `elected` or `lost`; until then it answers renewals with a `valid_for` of zero.
+        ///    it. The broker extends the lease only after it has answered each resume that is STANDING_LEADING with
+        ///    `elected` or `lost`; until then it answers renewals with a `valid_for` of zero.
         ///
         /// STOPPING
         ///
@@ -905,8 +906,8 @@ pub mod leadership_client {
         /// A refused `join` gets `lost` with REASON_REFUSED and leaves the stream open. The stream ends with:
         ///
         /// - ABORTED when the lease runs out. Each candidacy gets `lost` first.
-        /// - UNAVAILABLE when the broker stops, loses its store or waits for the leases of an earlier store to end, and after
-        ///   a renewal for which it could prove less than three quarters of the lease. Another broker may do better.
+        /// - UNAVAILABLE when the broker stops, loses its store or waits for the leases of an earlier store to end.
+        ///   Another broker may do better. A broker that cannot extend the deadline for now goes silent instead (rule 7).
         /// - FAILED_PRECONDITION after a second `open`, a `resume` that follows a `renew`, or a candidacy number in use.
         /// - INVALID_ARGUMENT after a bad lease, or a `resume` without its standing or its secret.
         /// - DEADLINE_EXCEEDED when its first message has not come within a minute.
@@ -1297,8 +1298,8 @@ pub mod leadership_server {
         ///    lease explicitly, since the default depends on the broker.
         /// 9. On a new stream, send a `resume` for each candidacy that you have sent and not been told `lost` of, all before
         ///    that stream's first `renew`. One that you do not resume is over, since the new stream's renewals do not cover
-        ///    it. The broker extends the lease only after it has answered each resume that is not STANDING_ENDED with
-        ///    `waiting`, `elected` or `lost`; until then it answers renewals with a `valid_for` of zero.
+        ///    it. The broker extends the lease only after it has answered each resume that is STANDING_LEADING with
+        ///    `elected` or `lost`; until then it answers renewals with a `valid_for` of zero.
         ///
         /// STOPPING
         ///
@@ -1326,8 +1327,8 @@ pub mod leadership_server {
         /// A refused `join` gets `lost` with REASON_REFUSED and leaves the stream open. The stream ends with:
         ///
         /// - ABORTED when the lease runs out. Each candidacy gets `lost` first.
-        /// - UNAVAILABLE when the broker stops, loses its store or waits for the leases of an earlier store to end, and after
-        ///   a renewal for which it could prove less than three quarters of the lease. Another broker may do better.
+        /// - UNAVAILABLE when the broker stops, loses its store or waits for the leases of an earlier store to end.
+        ///   Another broker may do better. A broker that cannot extend the deadline for now goes silent instead (rule 7).
         /// - FAILED_PRECONDITION after a second `open`, a `resume` that follows a `renew`, or a candidacy number in use.
         /// - INVALID_ARGUMENT after a bad lease, or a `resume` without its standing or its secret.
         /// - DEADLINE_EXCEEDED when its first message has not come within a minute.
@@ -1472,7 +1473,8 @@ pub mod leadership_server {
     /// - G3 Told in order. A client sees elected, lost, elected, ... with one `lost`, and its reason, for each term.
     /// - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they got their places.
     /// - G5 Progress. While the store is up, a candidacy stops holding up the queue: at once when it resigns; within its
-    ///   lease when its client dies; within the ZooKeeper session timeout plus a tick when its broker dies too.
+    ///   lease when its client dies; within the lease or the brokers' tolerated store outage, whichever is longer, plus
+    ///   2.5 s when its broker dies too.
     /// - G6 Brokers are disposable. On ZooKeeper, losing a broker changes no leader, token or queue order for a client
     ///   that is renewed by a healthy one before its deadline. Only a handover under way may be redone.
     /// - G7 Observers are not left stale. They get the present state first, then changes in order; "vacant" and

@@ -539,7 +539,7 @@ global___Limits = Limits
 
 @typing.final
 class Renewed(google.protobuf.message.Message):
-    """Answers a `Renew`, and with it all earlier ones. A stamp that was answered with a `valid_for` of zero may be
+    """Answers a `Renew`, and with it all earlier ones. A stamp that was answered with less than the lease may be
     answered again.
     """
 
