@@ -383,10 +383,11 @@ func (x *Open) GetTimeLeft() *durationpb.Duration {
 	return nil
 }
 
-// Identifies a Linux process beyond doubt.
+// Identifies a Linux process beyond doubt. Leave empty what you cannot read, and the broker says what is missing.
 type Process struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
-	Pid   uint32                 `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
+	// As the process itself sees it, in its own pid namespace.
+	Pid uint32 `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
 	// The target of the link `/proc/self/ns/pid`.
 	PidNamespace string `protobuf:"bytes,2,opt,name=pid_namespace,json=pidNamespace,proto3" json:"pid_namespace,omitempty"`
 	// The content of `/proc/sys/kernel/random/boot_id`, without its newline.
@@ -964,8 +965,10 @@ type Opened struct {
 	ClusterId string                 `protobuf:"bytes,1,opt,name=cluster_id,json=clusterId,proto3" json:"cluster_id,omitempty"`
 	Lease     *durationpb.Duration   `protobuf:"bytes,2,opt,name=lease,proto3" json:"lease,omitempty"`
 	// Whether the broker verified `Open.process`.
-	Tied          bool    `protobuf:"varint,3,opt,name=tied,proto3" json:"tied,omitempty"`
-	Limits        *Limits `protobuf:"bytes,4,opt,name=limits,proto3" json:"limits,omitempty"`
+	Tied   bool    `protobuf:"varint,3,opt,name=tied,proto3" json:"tied,omitempty"`
+	Limits *Limits `protobuf:"bytes,4,opt,name=limits,proto3" json:"limits,omitempty"`
+	// If the broker could not verify `Open.process`, the cause and the remedy, for people. Log it once.
+	TieWarning    string `protobuf:"bytes,5,opt,name=tie_warning,json=tieWarning,proto3" json:"tie_warning,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1026,6 +1029,13 @@ func (x *Opened) GetLimits() *Limits {
 		return x.Limits
 	}
 	return nil
+}
+
+func (x *Opened) GetTieWarning() string {
+	if x != nil {
+		return x.TieWarning
+	}
+	return ""
 }
 
 // The timings and sizes that a broker asks its client to keep to.
@@ -3429,13 +3439,15 @@ const file_tenure_v1_leadership_proto_rawDesc = "" +
 	"\x0fSessionResponse\x12)\n" +
 	"\x06opened\x18\x01 \x01(\v2\x11.tenure.v1.OpenedR\x06opened\x12(\n" +
 	"\x06events\x18\x02 \x03(\v2\x10.tenure.v1.EventR\x06events\x12,\n" +
-	"\arenewed\x18\x03 \x01(\v2\x12.tenure.v1.RenewedR\arenewed\"\x97\x01\n" +
+	"\arenewed\x18\x03 \x01(\v2\x12.tenure.v1.RenewedR\arenewed\"\xb8\x01\n" +
 	"\x06Opened\x12\x1d\n" +
 	"\n" +
 	"cluster_id\x18\x01 \x01(\tR\tclusterId\x12/\n" +
 	"\x05lease\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\x05lease\x12\x12\n" +
 	"\x04tied\x18\x03 \x01(\bR\x04tied\x12)\n" +
-	"\x06limits\x18\x04 \x01(\v2\x11.tenure.v1.LimitsR\x06limits\"\xe9\x01\n" +
+	"\x06limits\x18\x04 \x01(\v2\x11.tenure.v1.LimitsR\x06limits\x12\x1f\n" +
+	"\vtie_warning\x18\x05 \x01(\tR\n" +
+	"tieWarning\"\xe9\x01\n" +
 	"\x06Limits\x12:\n" +
 	"\vrenew_every\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\n" +
 	"renewEvery\x125\n" +

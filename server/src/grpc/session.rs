@@ -34,7 +34,8 @@ pub fn serve(
         let first = first.map_err(|_| Status::deadline_exceeded("the stream's first message did not come within a minute"))?;
         let Some(mut first) = first? else { return };
         let open = first.open.take().unwrap_or_default();
-        let exit = open.process.as_ref().and_then(|claimed| process::tie(claimed, &call.peer));
+        let tie = open.process.as_ref().map(|claimed| process::tie(claimed, &call.peer)).transpose();
+        let (exit, tie_warning) = tie.map_or_else(|warning| (None, warning), |exit| (exit, String::new()));
         let mut open = wire::open(&open, call.cluster_id.clone()).map_err(wire::status)?;
         // A reported token can raise everyone's tokens, so only a caller that may campaign is believed.
         if !call.caller.may_campaign() {
@@ -58,7 +59,10 @@ pub fn serve(
                 Either::Left(_) => {
                     unread.remove(batch.iter().map(reply_size).sum());
                     let (response, end) = wire::session_response(std::mem::take(&mut batch));
-                    if let Some(response) = response {
+                    if let Some(mut response) = response {
+                        if let Some(opened) = &mut response.opened {
+                            opened.tie_warning.clone_from(&tie_warning);
+                        }
                         yield response;
                     }
                     if let Some(status) = end {

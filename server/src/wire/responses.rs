@@ -32,8 +32,13 @@ pub fn session_response(
             Reply::Opened { cluster_id, lease, tied } => {
                 let period = lease / limits::RENEWALS_PER_LEASE;
                 let limits = Some(proto::Limits { renew_every: proto_duration(period), ..client_limits(period) });
-                response.get_or_insert_default().opened =
-                    Some(proto::Opened { cluster_id, lease: proto_duration(lease), tied, limits });
+                response.get_or_insert_default().opened = Some(proto::Opened {
+                    cluster_id,
+                    lease: proto_duration(lease),
+                    tied,
+                    limits,
+                    ..Default::default()
+                });
             }
             Reply::Deferred { number, refusal, retry_after } => {
                 let event = proto::Event { candidacy: number, kind: Some(refused(refusal, Some(retry_after))) };

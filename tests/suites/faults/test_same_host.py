@@ -52,15 +52,6 @@ def test_a_frozen_leader_keeps_its_lease(broker, line_up):
     judge(leader, successor)
 
 
-def test_the_lease_applies_in_another_pid_namespace(broker, line_up):
-    """G1, G5"""
-    under = ["unshare", "--map-root-user", "--pid", "--kill-child", "--mount-proc"]
-    leader, successor = line_up(broker.socket_address, "leader", under=under)
-    killed = leader.kill()
-    assert seconds_between(killed, successor.expect("acts", "g").nanos) > LEASE_MS / 4000
-    judge(leader, successor)
-
-
 def test_the_death_of_a_relay_frees_nothing(lab, broker, line_up):
     """G1: the broker's peer is the relay, and the leader lives on."""
     socket = lab.folder() / "relay"

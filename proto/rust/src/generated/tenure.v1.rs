@@ -40,9 +40,10 @@ pub struct Open {
     #[prost(message, optional, tag = "5")]
     pub time_left: ::core::option::Option<::prost_types::Duration>,
 }
-/// Identifies a Linux process beyond doubt.
+/// Identifies a Linux process beyond doubt. Leave empty what you cannot read, and the broker says what is missing.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct Process {
+    /// As the process itself sees it, in its own pid namespace.
     #[prost(uint32, tag = "1")]
     pub pid: u32,
     /// The target of the link `/proc/self/ns/pid`.
@@ -168,6 +169,9 @@ pub struct Opened {
     pub tied: bool,
     #[prost(message, optional, tag = "4")]
     pub limits: ::core::option::Option<Limits>,
+    /// If the broker could not verify `Open.process`, the cause and the remedy, for people. Log it once.
+    #[prost(string, tag = "5")]
+    pub tie_warning: ::prost::alloc::string::String,
 }
 /// The timings and sizes that a broker asks its client to keep to.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]

@@ -210,7 +210,7 @@ global___Open = Open
 
 @typing.final
 class Process(google.protobuf.message.Message):
-    """Identifies a Linux process beyond doubt."""
+    """Identifies a Linux process beyond doubt. Leave empty what you cannot read, and the broker says what is missing."""
 
     DESCRIPTOR: google.protobuf.descriptor.Descriptor
 
@@ -218,6 +218,7 @@ class Process(google.protobuf.message.Message):
     PID_NAMESPACE_FIELD_NUMBER: builtins.int
     BOOT_ID_FIELD_NUMBER: builtins.int
     pid: builtins.int
+    """As the process itself sees it, in its own pid namespace."""
     pid_namespace: builtins.str
     """The target of the link `/proc/self/ns/pid`."""
     boot_id: builtins.str
@@ -471,9 +472,12 @@ class Opened(google.protobuf.message.Message):
     LEASE_FIELD_NUMBER: builtins.int
     TIED_FIELD_NUMBER: builtins.int
     LIMITS_FIELD_NUMBER: builtins.int
+    TIE_WARNING_FIELD_NUMBER: builtins.int
     cluster_id: builtins.str
     tied: builtins.bool
     """Whether the broker verified `Open.process`."""
+    tie_warning: builtins.str
+    """If the broker could not verify `Open.process`, the cause and the remedy, for people. Log it once."""
     @property
     def lease(self) -> google.protobuf.duration_pb2.Duration: ...
     @property
@@ -485,9 +489,10 @@ class Opened(google.protobuf.message.Message):
         lease: google.protobuf.duration_pb2.Duration | None = ...,
         tied: builtins.bool = ...,
         limits: global___Limits | None = ...,
+        tie_warning: builtins.str = ...,
     ) -> None: ...
     def HasField(self, field_name: typing.Literal["lease", b"lease", "limits", b"limits"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["cluster_id", b"cluster_id", "lease", b"lease", "limits", b"limits", "tied", b"tied"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cluster_id", b"cluster_id", "lease", b"lease", "limits", b"limits", "tie_warning", b"tie_warning", "tied", b"tied"]) -> None: ...
 
 global___Opened = Opened
 
