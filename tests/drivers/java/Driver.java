@@ -120,7 +120,7 @@ final class Driver {
     switch (command) {
       case "poll" -> poll(group);
       case "lead" -> {
-        try (Term term = client.lead(group)) {
+        try (Term term = client.lead(group, candidate(options(words)))) {
           new Listeners.Task(group, options(words), terms).hold(term, "elected", "lost");
         }
       }
@@ -161,11 +161,18 @@ final class Driver {
     return client.call(Duration.ofSeconds(30), stub -> stub.transfer(request)).getLeader().getId();
   }
 
+  private static Candidate candidate(Map<String, String> options) {
+    Candidate candidate =
+        Candidate.DEFAULT
+            .withPriority(Integer.parseInt(options.getOrDefault("priority", "0")))
+            .withPreempt(options.containsKey("preempt"))
+            .withValue(options.getOrDefault("value", ""));
+    String slots = options.get("slots");
+    return slots == null ? candidate : candidate.withSlots(Integer.parseInt(slots));
+  }
+
   private void join(String group, Map<String, String> options) {
-    int priority = Integer.parseInt(options.getOrDefault("priority", "0"));
-    String value = options.getOrDefault("value", "");
-    var candidate = new Candidate(null, priority, options.containsKey("preempt"), value);
-    LeaderLatch latch = new LeaderLatch(client, group, candidate);
+    LeaderLatch latch = new LeaderLatch(client, group, candidate(options));
     latch.addListener(new Listeners.Latch(group, options.getOrDefault("callback", "")));
     latches.put(group, latch);
     closers.put(group, latch::closeAsync);
@@ -173,7 +180,8 @@ final class Driver {
   }
 
   private void select(String group, Map<String, String> options) {
-    var selector = new LeaderSelector(client, group, new Listeners.Task(group, options, terms));
+    var task = new Listeners.Task(group, options, terms);
+    var selector = new LeaderSelector(client, group, candidate(options), task);
     if (options.containsKey("requeue")) {
       selector.autoRequeue();
     }
@@ -184,7 +192,8 @@ final class Driver {
 
   private void spread(String set, List<String> words) {
     var task = new Listeners.Task(set, options(words), terms);
-    var spread = new LeaderSpread(client, set, Integer.parseInt(words.get(0)), task);
+    int shards = Integer.parseInt(words.get(0));
+    var spread = new LeaderSpread(client, set, shards, candidate(options(words)), task);
     closers.put(set, spread::closeAsync);
     spread.start();
   }

@@ -60,8 +60,7 @@ final class Listeners {
 
     @Override
     public void takeLeadership(Term term) throws InterruptedException {
-      terms.put(term.getGroup(), term);
-      Output.print("elected", term.getGroup(), term.getToken());
+      begin(term, "elected");
       try {
         TimeUnit.MILLISECONDS.sleep(millis("hold", Long.MAX_VALUE));
       } catch (InterruptedException stop) {
@@ -80,12 +79,17 @@ final class Listeners {
 
     /** The same task on a thread of the caller's, which is not interrupted. */
     void hold(Term term, String began, String ended) throws InterruptedException {
-      terms.put(term.getGroup(), term);
-      Output.print(began, term.getGroup(), term.getToken());
+      begin(term, began);
       if (term.awaitStop(millis("hold", Long.MAX_VALUE), TimeUnit.MILLISECONDS)) {
         Output.print("stopping", term.getGroup(), term.getToken(), term.getStopReason().get());
       }
       finish(term, ended);
+    }
+
+    private void begin(Term term, String event) {
+      terms.put(term.getSlot().isPresent() ? name : term.getGroup(), term);
+      term.getSlot().ifPresent(slot -> Output.print("slot", term.getGroup(), slot));
+      Output.print(event, term.getGroup(), term.getToken());
     }
 
     private void finish(Term term, String event) throws InterruptedException {

@@ -167,7 +167,7 @@ final class Connection {
     List<Consumer<Notice>> abandoned = List.copyOf(seats.values());
     seats.clear();
     for (Consumer<Notice> seat : abandoned) {
-      seat.accept(new Notice(0, Kind.STOP, 0, Reason.EXPIRED, null));
+      seat.accept(Notice.stop(0, 0, Reason.EXPIRED));
       seat.accept(new Notice(0, Kind.DISMISSED, cause));
       seat.accept(new Notice(0, Kind.GONE, null));
     }

@@ -6,6 +6,7 @@ import java.io.EOFException;
 import java.io.IOException;
 import java.util.ArrayList;
 import java.util.List;
+import java.util.OptionalInt;
 import java.util.OptionalLong;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CopyOnWriteArrayList;
@@ -65,14 +66,14 @@ public final class LeaderLatch extends Contestant implements Closeable {
   }
 
   public LeaderLatch(TenureClient client, String group, String id, CloseMode closeMode) {
-    this(new Seat(client, group, Candidate.DEFAULT.withId(id), null), closeMode);
+    this(new Seat(client, group, Candidate.DEFAULT.withId(id)), closeMode);
   }
 
   public LeaderLatch(TenureClient client, String group, Candidate candidate) {
-    this(new Seat(client, group, candidate, null), CloseMode.NOTIFY_LEADER);
+    this(new Seat(client, group, candidate), CloseMode.NOTIFY_LEADER);
   }
 
-  LeaderLatch(Seat seat, CloseMode closeMode) {
+  private LeaderLatch(Seat seat, CloseMode closeMode) {
     super(seat);
     this.closeMode = closeMode;
   }
@@ -100,6 +101,13 @@ public final class LeaderLatch extends Contestant implements Closeable {
   /** The present term's fencing token, if this latch leads. */
   public OptionalLong getToken() {
     return connection.ask(now -> connection.session.token(now, seat.key));
+  }
+
+  /** The present term's slot, if this latch leads and its candidate has slots. */
+  public OptionalInt getSlot() {
+    synchronized (connection) {
+      return hasLeadership() ? seat.slot : OptionalInt.empty();
+    }
   }
 
   /**

@@ -29,11 +29,7 @@ public final class LeaderSelector extends Contestant implements Closeable {
 
   public LeaderSelector(
       TenureClient client, String group, Candidate candidate, LeaderSelectorListener listener) {
-    this(new Seat(client, group, candidate, null), listener);
-  }
-
-  LeaderSelector(Seat seat, LeaderSelectorListener listener) {
-    super(seat);
+    super(new Seat(client, group, candidate));
     this.listener = listener;
   }
 
@@ -119,7 +115,7 @@ public final class LeaderSelector extends Contestant implements Closeable {
     if (isClosing()) {
       return;
     }
-    Term next = new Term(seat);
+    Term next = Term.enter(seat);
     term = next;
     next.won.whenComplete(
         (none, error) -> {
@@ -134,26 +130,14 @@ public final class LeaderSelector extends Contestant implements Closeable {
   }
 
   private void lead(Term won) {
-    won.runOn(Thread.currentThread());
     // A term can be over before its task gets a thread. That was no turn.
     boolean isMissed = isClosing() || !won.hasLeadership();
-    boolean succeeded = isMissed || callBack(() -> runTask(won));
-    won.runOn(null);
+    boolean succeeded = isMissed || won.runTask(this, () -> listener.takeLeadership(won));
     synchronized (connection) {
       won.end();
       afterTerm(succeeded, isMissed);
       tasks.remove();
       client.work.remove();
-    }
-  }
-
-  private void runTask(Term won) throws Exception {
-    try {
-      listener.takeLeadership(won);
-    } catch (InterruptedException e) {
-      if (won.getStopReason().isEmpty()) {
-        throw e;
-      }
     }
   }
 

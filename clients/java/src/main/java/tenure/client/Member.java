@@ -1,11 +1,9 @@
 package tenure.client;
 
 import java.util.ArrayDeque;
-import java.util.Collection;
 import java.util.Deque;
 import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
-import java.util.function.Function;
 import java.util.function.Predicate;
 
 /** What runs user code for a client, and can be closed. */
@@ -28,11 +26,6 @@ abstract class Member {
     return CALLERS.get() != null && CALLERS.get().stream().anyMatch(test);
   }
 
-  static CompletableFuture<Void> all(
-      Collection<? extends Member> members, Function<Member, CompletableFuture<?>> step) {
-    return CompletableFuture.allOf(members.stream().map(step).toArray(CompletableFuture<?>[]::new));
-  }
-
   /** Closes without blocking. The future completes when {@code close()} would return. */
   public synchronized CompletableFuture<Void> closeAsync() {
     if (closed == null) {
@@ -50,10 +43,6 @@ abstract class Member {
 
   /** Completes when the broker has confirmed the withdrawal, and the listeners have heard. */
   abstract CompletableFuture<Void> settled();
-
-  boolean contains(Member other) {
-    return other == this;
-  }
 
   final boolean hasEnded() {
     return ended != null;
@@ -73,7 +62,7 @@ abstract class Member {
   /** Waits for the close, unless that would be waiting for the calling thread. */
   final void closeAndWait() {
     CompletableFuture<Void> done = closeAsync();
-    if (!isInside(this::contains)) {
+    if (!isInside(member -> member == this)) {
       client.exit.await(done);
     }
   }

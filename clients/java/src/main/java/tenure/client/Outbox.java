@@ -76,7 +76,9 @@ final class Outbox {
     }
     int room = Math.min(limits.batch() - request.getResumeCount(), limits.window() - inFlight());
     while (request.getLeaveCount() < room && !seats.leaves.isEmpty()) {
-      request.addLeaveBuilder().setCandidacy(seats.leaves.remove());
+      long number = seats.leaves.remove();
+      SeatState seat = seats.candidacies.get(number);
+      request.addLeaveBuilder().setCandidacy(number).setFailed(seat != null && seat.hasFailed);
     }
     seats.addEntries(now, request, wishes.hasDeadline ? room - request.getLeaveCount() : 0);
     entriesSinceRenewal +=

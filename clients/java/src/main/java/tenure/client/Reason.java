@@ -14,7 +14,7 @@ public enum Reason {
   EVICTED,
   /** A candidate of higher priority takes over. */
   PREEMPTED,
-  /** The client leads more than its share of a spread. */
+  /** Its shard or slot goes to another member of the set. */
   REBALANCED,
   /** The broker does not accept it. It joins again only if the cause may pass. */
   REFUSED,

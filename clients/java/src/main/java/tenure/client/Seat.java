@@ -1,11 +1,11 @@
 package tenure.client;
 
 import java.util.Objects;
+import java.util.OptionalInt;
 import java.util.concurrent.CompletableFuture;
 import java.util.function.Consumer;
 import tenure.client.SeatState.Mode;
 import tenure.v1.Join;
-import tenure.v1.Spread;
 
 /** The user's side of a seat of the session's. A selector takes a new one for each term. */
 final class Seat {
@@ -18,42 +18,61 @@ final class Seat {
   /** Completes when the broker has freed the latest seat's place. */
   CompletableFuture<Void> gone = CompletableFuture.completedFuture(null);
 
+  /** The latest term's slot, if the candidate has slots. */
+  OptionalInt slot = OptionalInt.empty();
+
   private final Connection connection;
 
-  /** The spread may be null. */
-  Seat(TenureClient client, String group, Candidate candidate, Spread spread) {
+  Seat(TenureClient client, String group, Candidate candidate) {
+    this(client, join(client, group, candidate));
+  }
+
+  Seat(TenureClient client, Join join) {
     this.client = client;
+    this.join = join;
     connection = client.connection;
-    Join.Builder fields =
+  }
+
+  static Join join(TenureClient client, String group, Candidate candidate) {
+    Join.Builder join =
         Join.newBuilder()
             .setGroup(Checks.name("group", group))
             .setId(Objects.requireNonNullElse(candidate.id(), client.getId()))
             .setPriority(candidate.priority())
             .setPreempt(candidate.preempt())
             .setValue(candidate.value());
-    join = (spread == null ? fields : fields.setSpread(spread)).build();
+    if (candidate.slots() > 0) {
+      join.getMembershipBuilder().setCount(candidate.slots()).setSlots(true);
+    }
+    return join.build();
   }
 
   /** Call it under the connection's lock. The owner hears the notices under that lock too. */
   void enter(Mode mode, Consumer<Notice> owner) {
-    CompletableFuture<Void> freed = new CompletableFuture<>();
-    gone = freed;
-    Consumer<Notice> listener =
-        notice -> {
-          if (notice.kind() == Notice.Kind.GONE) {
-            freed.complete(null);
-          } else {
-            owner.accept(notice);
-          }
-        };
     // It is filed under zero until it has a key, so that a failure on the way reaches it too.
-    connection.seats.put(0L, listener);
+    listen(0, owner);
     connection.with(
         now -> {
           key = connection.session.enter(now, join, mode);
           connection.seats.put(key, connection.seats.remove(0L));
         });
     connection.discovery.discover();
+  }
+
+  /** Takes up the session's seat that has this key. */
+  void listen(long taken, Consumer<Notice> owner) {
+    CompletableFuture<Void> freed = new CompletableFuture<>();
+    gone = freed;
+    key = taken;
+    connection.seats.put(
+        taken,
+        notice -> {
+          switch (notice.kind()) {
+            case GONE -> freed.complete(null);
+            case SLOT -> slot = OptionalInt.of(notice.shard());
+            default -> owner.accept(notice);
+          }
+        });
   }
 
   void resign() {

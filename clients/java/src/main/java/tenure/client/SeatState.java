@@ -1,6 +1,8 @@
 package tenure.client;
 
+import java.util.Set;
 import tenure.v1.Join;
+import tenure.v1.Standing;
 
 /** What {@link Seats} knows of one seat. It is out of the queue, waiting in it, or leading. */
 final class SeatState {
@@ -30,6 +32,19 @@ final class SeatState {
     boolean isStopped() {
       return marginEnd != Durations.NEVER;
     }
+
+    boolean mayLeave(long now) {
+      return holds == 0 && Math.max(marginEnd, listenersUntil) <= now;
+    }
+  }
+
+  /** Asks the member whose candidacy on the roster has that number to stand for a shard. */
+  record Offer(long member, int shard) {
+    /** Turns a member's join into this shard's or slot's. A shard's seat has its name already. */
+    Join answer(Join join) {
+      String group = join.hasMembership() ? join.getGroup() + "/" + shard : join.getGroup();
+      return join.toBuilder().setGroup(group).clearMembership().setMember(member).build();
+    }
   }
 
   final long key;
@@ -58,6 +73,23 @@ final class SeatState {
 
   long retryAt;
 
+  /** The number of a member's candidacy on its set's roster, or zero. */
+  long place;
+
+  boolean isToldOfPlace;
+
+  /** The offer that its next join answers, or null. */
+  Offer offer;
+
+  /** The seat of the member to which this seat's shard was offered, or null. */
+  SeatState member;
+
+  /** A member's seats for shards, oldest first. Null until it has had one. */
+  Set<SeatState> shards;
+
+  /** Whether the task of its shard has failed. */
+  boolean hasFailed;
+
   SeatState(long key, Join join, Mode mode) {
     this.key = key;
     this.join = join;
@@ -69,7 +101,25 @@ final class SeatState {
     return lead != null && lead.isLost ? 0 : number;
   }
 
-  boolean isRoster() {
-    return join.hasSpread() && join.getSpread().getSet().equals(join.getGroup());
+  /** What a resume says of one of its candidacies. */
+  Standing standing(long candidacy) {
+    if (candidacy == liveNumber()) {
+      return lead == null ? Standing.STANDING_WAITING : Standing.STANDING_LEADING;
+    }
+    return candidacy == place ? Standing.STANDING_WAITING : Standing.STANDING_ENDED;
+  }
+
+  /** Whether it has a join to send. A member with a place joins only when it is offered a slot. */
+  boolean wantsToJoin() {
+    return number == 0 && !isDismissed && (place == 0 || offer != null);
+  }
+
+  void endDeferral() {
+    refusal = null;
+    retryAt = 0;
+  }
+
+  boolean wantsSlot() {
+    return join.getMembership().getSlots();
   }
 }

@@ -8,6 +8,7 @@ import java.util.Comparator;
 import java.util.LinkedHashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.Objects;
 import java.util.PriorityQueue;
 import java.util.Queue;
 import tenure.client.Notice.Kind;
@@ -17,7 +18,6 @@ import tenure.v1.Event;
 import tenure.v1.Join;
 import tenure.v1.Lost;
 import tenure.v1.SessionRequest;
-import tenure.v1.Standing;
 
 /**
  * The life of each seat, without I/O. A seat is the user's wish to lead a group, and a series of
@@ -39,6 +39,8 @@ final class Seats {
 
   final Queue<Long> leaves = new ArrayDeque<>();
   final Queue<SeatState> queue = new ArrayDeque<>();
+
+  final Sets sets = new Sets(this);
 
   /** How many holds all terms have together. */
   int holds;
@@ -67,13 +69,18 @@ final class Seats {
 
   /** Takes a seat, which is dismissed at once if there is a refusal. */
   long enter(long now, Join join, Mode mode, TenureException refusal) {
-    SeatState seat = new SeatState(++lastKey, join, mode);
-    byKey.put(seat.key, seat);
+    SeatState seat = add(join, mode);
     if (refusal != null) {
       dismiss(seat, refusal);
     }
     advance(now, seat);
     return seat.key;
+  }
+
+  SeatState add(Join join, Mode mode) {
+    SeatState seat = new SeatState(++lastKey, join, mode);
+    byKey.put(seat.key, seat);
+    return seat;
   }
 
   /** Returns whether the seat can still use the value. */
@@ -135,10 +142,8 @@ final class Seats {
     }
   }
 
-  /** Rosters go first, so that the broker hands this client no more shards. */
   void resignAll(long now) {
-    var all = byKey.values().stream().sorted(Comparator.comparing(it -> !it.isRoster())).toList();
-    all.forEach(seat -> resign(now, seat.key));
+    List.copyOf(byKey.keySet()).forEach(key -> resign(now, key));
   }
 
   /** The stop margin before the deadline has begun. */
@@ -158,8 +163,10 @@ final class Seats {
   /** Forgets every seat, without a word to the broker. */
   void dropAll(long now, TenureException cause) {
     candidacies.clear();
+    sets.offers.clear();
     for (SeatState seat : List.copyOf(byKey.values())) {
       seat.candidacies = 0;
+      seat.shards = null;
       stop(now, seat, Reason.EXPIRED, 0);
       dismiss(seat, cause);
       leave(seat);
@@ -185,9 +192,7 @@ final class Seats {
       long number = resumes.remove();
       SeatState seat = candidacies.get(number);
       if (seat != null) {
-        var live = seat.lead == null ? Standing.STANDING_WAITING : Standing.STANDING_LEADING;
-        var standing = seat.liveNumber() == number ? live : Standing.STANDING_ENDED;
-        request.addResumeBuilder().setJoin(join(seat, number)).setStanding(standing);
+        request.addResumeBuilder().setJoin(join(seat, number)).setStanding(seat.standing(number));
       }
     }
   }
@@ -199,39 +204,39 @@ final class Seats {
       seat.isQueued = false;
       if (seat.liveNumber() != 0) {
         request.addPublishBuilder().setCandidacy(seat.number).setValue(seat.join.getValue());
-      } else if (seat.number == 0 && !seat.isDismissed && seat.retryAt <= now) {
-        seat.number = ++lastNumber;
-        seat.isToldWaiting = false;
+      } else if (seat.wantsToJoin() && seat.retryAt <= now) {
+        sets.assign(seat, ++lastNumber);
         seat.candidacies++;
-        candidacies.put(seat.number, seat);
-        request.addJoin(join(seat, seat.number));
+        candidacies.put(lastNumber, seat);
+        request.addJoin(join(seat, lastNumber));
       }
     }
   }
 
   /** Applies an event. A term that is granted within the stop margin is told to stop at once. */
   void apply(long now, Event event, boolean isWithinMargin) {
-    SeatState seat = candidacies.get(event.getCandidacy());
-    boolean isLive = seat != null && seat.liveNumber() == event.getCandidacy();
+    long number = event.getCandidacy();
+    SeatState seat = candidacies.get(number);
+    boolean isLive = seat != null && seat.liveNumber() == number;
     if (seat != null && event.hasLost()) {
-      seat.candidacies--;
-      candidacies.remove(event.getCandidacy());
-      if (isLive) {
-        applyLoss(now, seat, event.getLost());
-      }
-      advance(now, seat);
+      applyLoss(now, seat, number, event.getLost());
+    } else if (seat != null && seat.place == number) {
+      sets.applyToPlace(now, seat, event);
     } else if (isLive && event.hasWaiting() && seat.lead == null && !seat.isToldWaiting) {
       seat.isToldWaiting = true;
-      seat.refusal = null;
+      seat.endDeferral();
       notices.add(new Notice(seat.key, Kind.WAITING, null));
     } else if (isLive && event.hasElected() && seat.lead == null) {
-      seat.refusal = null;
+      seat.endDeferral();
       seat.lead = new Lead();
       seat.lead.token = event.getElected().getToken();
       if (seat.mode == Mode.TERM) {
         hold(seat.key);
       }
-      notices.add(new Notice(seat.key, Kind.ELECTED, seat.lead.token, null, null));
+      if (seat.wantsSlot()) {
+        notices.add(Notice.slot(seat.key, sets.offers.get(number).shard()));
+      }
+      notices.add(Notice.elected(seat.key, seat.lead.token));
       if (isWithinMargin) {
         stop(now, seat, Reason.EXPIRED, 0);
       }
@@ -242,9 +247,31 @@ final class Seats {
     }
   }
 
-  private void applyLoss(long now, SeatState seat, Lost lost) {
+  private void applyLoss(long now, SeatState seat, long number, Lost lost) {
+    seat.candidacies--;
+    candidacies.remove(number);
+    sets.offers.remove(number);
+    if (seat.liveNumber() == number) {
+      stop(now, seat, Reason.of(lost.getReason()), 0);
+      applyReason(now, seat, lost);
+      if (seat.lead == null) {
+        leaveGroup(seat);
+      } else {
+        seat.lead.isLost = true;
+        notices.add(new Notice(seat.key, Kind.LOST, null));
+      }
+    } else if (seat.place == number) {
+      sets.losePlace(now, seat, lost);
+    }
+    advance(now, seat);
+    if (seat.member != null) {
+      advance(now, seat.member);
+    }
+  }
+
+  /** Keeps the seat out after an eviction or a refusal. A shard's final one ends its member. */
+  void applyReason(long now, SeatState seat, Lost lost) {
     Reason reason = Reason.of(lost.getReason());
-    stop(now, seat, reason, 0);
     dismissIfEvicted(seat, reason);
     if (reason == Reason.REFUSED) {
       String why = "cannot join " + seat.join.getGroup() + ": " + lost.getMessage();
@@ -253,31 +280,29 @@ final class Seats {
         defer(now, seat, refusal, now + Durations.toNanos(lost.getRetryAfter()));
       } else {
         dismiss(seat, refusal);
+        dismiss(Objects.requireNonNullElse(seat.member, seat), refusal);
       }
-    }
-    if (seat.lead == null) {
-      leave(seat);
-    } else {
-      seat.lead.isLost = true;
-      notices.add(new Notice(seat.key, Kind.LOST, null));
     }
   }
 
   /** The seat leaves if its work has stopped, and then joins again or is forgotten. */
-  private void advance(long now, SeatState seat) {
-    Lead lead = seat.lead;
-    if (lead != null && lead.holds == 0 && Math.max(lead.marginEnd, lead.listenersUntil) <= now) {
+  void advance(long now, SeatState seat) {
+    if (seat.lead == null ? seat.isDismissed : seat.lead.mayLeave(now)) {
       leave(seat);
+      sets.resignShards(now, seat);
     }
-    if (seat.number == 0 && !seat.isDismissed) {
+    if (seat.wantsToJoin()) {
       enqueue(seat);
-    } else if (seat.number == 0 && seat.candidacies == 0 && byKey.remove(seat.key) != null) {
-      notices.add(new Notice(seat.key, Kind.GONE, null));
+    } else if (seat.number == 0 && seat.isDismissed && seat.candidacies == 0) {
+      if (byKey.remove(seat.key) != null) {
+        sets.forget(seat);
+        notices.add(new Notice(seat.key, Kind.GONE, null));
+      }
     }
   }
 
   /** Tells the seat's work to stop, if it leads and has not been told. */
-  private void stop(long now, SeatState seat, Reason reason, long grace) {
+  void stop(long now, SeatState seat, Reason reason, long grace) {
     Lead lead = seat.lead;
     if (lead == null || lead.isStopped()) {
       return;
@@ -289,11 +314,18 @@ final class Seats {
       wakeUps.add(new WakeUp(lead.marginEnd, seat));
       wakeUps.add(new WakeUp(Math.max(lead.marginEnd, lead.listenersUntil), seat));
     }
-    notices.add(new Notice(seat.key, Kind.STOP, lead.token, reason, null));
+    notices.add(Notice.stop(seat.key, lead.token, reason));
+    // A slot's holder has had its turn. On the roster, it would be offered the next slot too.
+    sets.leaveRoster(seat);
   }
 
-  /** Gives the seat's place up now. A term must have been told to stop. */
-  private void leave(SeatState seat) {
+  /** Gives the seat's places up now. A term must have been told to stop. */
+  void leave(SeatState seat) {
+    sets.leaveRoster(seat);
+    leaveGroup(seat);
+  }
+
+  void leaveGroup(SeatState seat) {
     if (seat.number != 0) {
       leaves.add(seat.number);
     }
@@ -308,9 +340,13 @@ final class Seats {
     }
     seat.number = 0;
     seat.lead = null;
+    // An offer is good for one candidacy.
+    if (seat.member != null) {
+      dismiss(seat, TenureException.CLOSED);
+    }
   }
 
-  private void defer(long now, SeatState seat, TenureException refusal, long until) {
+  void defer(long now, SeatState seat, TenureException refusal, long until) {
     if (quietUntil <= now) {
       quietUntil = now + WARNING_PERIOD;
       notices.add(new Notice(seat.key, Kind.WARN, refusal));
@@ -343,6 +379,6 @@ final class Seats {
 
   private Join join(SeatState seat, long number) {
     ByteString secret = config.salt().concat(ByteString.copyFrom(Longs.toByteArray(number)));
-    return seat.join.toBuilder().setCandidacy(number).setSecret(secret).build();
+    return sets.answer(seat.join.toBuilder().setCandidacy(number).setSecret(secret).build());
   }
 }

@@ -131,7 +131,7 @@ final class Session {
     } else if (refusal == null && !hasHadSeat) {
       hasHadSeat = true;
       // A handover is fastest between two clients of one broker, so rivals prefer the same.
-      link.prefer(now, join.hasSpread() ? join.getSpread().getSet() : join.getGroup());
+      link.prefer(now, join.getGroup());
       start(now);
     }
     long key = seats.enter(now, join, mode, refusal);

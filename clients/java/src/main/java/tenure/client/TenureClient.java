@@ -74,11 +74,11 @@ public final class TenureClient implements AutoCloseable {
 
   /** Waits for a term, which the caller must close. An interruption gives up the place. */
   public Term lead(String group, Candidate candidate) throws InterruptedException {
-    Seat seat = new Seat(this, group, candidate, null);
+    Seat seat = new Seat(this, group, candidate);
     Term term;
     synchronized (connection) {
       requireOpen();
-      term = new Term(seat);
+      term = Term.enter(seat);
     }
     try {
       TenureException.await(term.won);

@@ -1,6 +1,7 @@
 package tenure.client;
 
 import java.util.Optional;
+import java.util.OptionalInt;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.TimeUnit;
@@ -24,30 +25,48 @@ public final class Term extends Member implements AutoCloseable {
   private CompletableFuture<Void> gone = CompletableFuture.completedFuture(null);
   private long key;
   private volatile long token;
+  private volatile OptionalInt slot;
   private volatile Reason reason;
   private volatile Thread worker;
 
   /** Keeps an interrupt from reaching a worker that has gone on to another task. */
   private final Object interruption = new Object();
 
-  /** Takes a seat for one term. Like all that is not public, it needs the connection's lock. */
-  Term(Seat seat) {
-    this(seat, 0);
-    seat.enter(Mode.TERM, this::hear);
-    key = seat.key;
-    gone = seat.gone;
-  }
-
-  /** One piece of work's hold on a latch's term. */
+  /** One piece of work's hold on a latch's term. What is not public needs the connection's lock. */
   Term(Seat seat, long token) {
     super(seat.client);
     this.seat = seat;
     this.token = token;
     key = seat.key;
+    slot = seat.slot;
   }
 
+  /** Takes a seat for one term. */
+  static Term enter(Seat seat) {
+    Term term = new Term(seat, 0);
+    seat.enter(Mode.TERM, term::hear);
+    term.key = seat.key;
+    term.gone = seat.gone;
+    return term;
+  }
+
+  /** Takes up the seat that the session has made for an offered shard. */
+  static Term offered(Seat seat, long key) {
+    Term term = new Term(seat, 0);
+    seat.listen(key, term::hear);
+    term.key = key;
+    term.gone = seat.gone;
+    return term;
+  }
+
+  /** The group that is led: {@code SET/SHARD} in a spread, and {@code GROUP/SLOT} with slots. */
   public String getGroup() {
-    return seat.join.getGroup();
+    return seat.join.getGroup() + (slot.isPresent() ? "/" + slot.getAsInt() : "");
+  }
+
+  /** The slot's number, from zero, if the candidate has slots. */
+  public OptionalInt getSlot() {
+    return slot;
   }
 
   /** The fencing token, which is above every earlier term's in the group. */
@@ -90,8 +109,28 @@ public final class Term extends Member implements AutoCloseable {
     closeAndWait();
   }
 
-  /** Names the thread that a stop interrupts, or with null none. Do not hold the lock for this. */
-  void runOn(Thread thread) {
+  /**
+   * Runs the owner's task on this thread, which a stop then interrupts. Do not hold the lock for
+   * this. Returns whether the task succeeded.
+   */
+  boolean runTask(Member owner, Callback<Exception> task) {
+    runOn(Thread.currentThread());
+    boolean succeeded =
+        owner.callBack(
+            () -> {
+              try {
+                task.run();
+              } catch (InterruptedException e) {
+                if (reason == null) {
+                  throw e;
+                }
+              }
+            });
+    runOn(null);
+    return succeeded;
+  }
+
+  private void runOn(Thread thread) {
     synchronized (interruption) {
       worker = thread;
       interruptIfStopped();
@@ -141,6 +180,7 @@ public final class Term extends Member implements AutoCloseable {
 
   private void hear(Notice notice) {
     if (notice.kind() == Notice.Kind.ELECTED) {
+      slot = seat.slot;
       token = notice.token();
       won.complete(null);
     } else if (notice.kind() == Notice.Kind.STOP) {

@@ -90,6 +90,7 @@ class TranscriptsTest {
         }
       }
       case "resign" -> session.resign(now, number(in[1]));
+      case "fail" -> session.seats.sets.fail(number(in[1]));
       case "hold" -> session.hold(now, number(in[1])).ifPresent(it -> outputs.add("held " + it));
       case "release" -> session.release(now, number(in[1]), number(in[2]));
       case "listened" -> session.listenersReturned(now, number(in[1]), number(in[2]));
@@ -182,6 +183,8 @@ class TranscriptsTest {
   private static String notice(Notice notice) {
     String fields =
         switch (notice.kind()) {
+          case OFFERED -> " " + notice.offered() + " " + notice.shard();
+          case SLOT -> " " + notice.shard();
           case ELECTED -> " " + notice.token();
           case STOP -> " " + notice.token() + " " + notice.reason();
           case WARN, DISMISSED -> " " + code(notice.cause());
