@@ -29,6 +29,8 @@ type connection struct {
 	timer     *time.Timer
 	timerAt   moment
 	changed   signal // Follows every input.
+
+	tieWarning sync.Once
 }
 
 func newConnection(config Config, places []place, s settings) *connection {

@@ -58,6 +58,10 @@ func (c *connection) carrySession(carrier *carrier) {
 		first.Open.Process = thisProcess()
 	}
 	apply := func(now moment, response *pb.SessionResponse) {
+		if warning := response.GetOpened().GetTieWarning(); warning != "" {
+			// The log's handler is user code and may block.
+			c.tieWarning.Do(func() { go c.config.Logger.Warn("tenure: " + warning) })
+		}
 		c.session.handleResponse(now, carrier.attempt, response)
 	}
 	cause := converse(c, carrier, &c.session.link, pb.LeadershipClient.Session, first, c.session.pollRequest, apply)
@@ -126,12 +130,9 @@ func converse[Request, Response any](
 	}
 }
 
-// thisProcess returns nil without Linux's /proc, where the lease alone decides.
+// thisProcess has only the pid without Linux's /proc, and the broker then answers with a warning.
 func thisProcess() *pb.Process {
-	namespace, noNamespace := os.Readlink("/proc/self/ns/pid")
-	boot, noBoot := os.ReadFile("/proc/sys/kernel/random/boot_id")
-	if noNamespace != nil || noBoot != nil {
-		return nil
-	}
+	namespace, _ := os.Readlink("/proc/self/ns/pid")
+	boot, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	return &pb.Process{Pid: uint32(os.Getpid()), PidNamespace: namespace, BootId: strings.TrimSpace(string(boot))}
 }

@@ -27,6 +27,7 @@ export class Connection {
   #timerAt = Infinity;
   /** Set while a closed client renews for terms that are still held: when it next connects. */
   #lingerAt: Time | undefined;
+  #hasWarnedOfTie = false;
 
   readonly #sessionStreams = new Streams(this, Leadership.method.session, {
     opening: (now, attempt, address) => {
@@ -35,6 +36,10 @@ export class Connection {
     },
     next: (now) => (this.session.hasRequest() ? this.session.pollRequest(now) : undefined),
     heard: (now, attempt, _, response) => {
+      if (response.opened?.tieWarning && !this.#hasWarnedOfTie) {
+        this.#hasWarnedOfTie = true;
+        this.warn(response.opened.tieWarning);
+      }
       const { deadline } = this.session;
       this.session.handleResponse(now, attempt, response);
       if (this.session.deadline !== undefined && this.session.deadline !== deadline) this.#renewed(now);
@@ -147,8 +152,8 @@ export class Connection {
   }
 }
 
-/** Without Linux's `/proc` the session stays untied, and the lease alone decides. */
-function thisProcess(): Process | undefined {
+/** Without Linux's `/proc` it has only the pid, and the broker answers with a warning. */
+function thisProcess(): Process {
   try {
     return create(ProcessSchema, {
       pid: process.pid,
@@ -156,6 +161,6 @@ function thisProcess(): Process | undefined {
       bootId: readFileSync("/proc/sys/kernel/random/boot_id", "ascii").trim(),
     });
   } catch {
-    return undefined;
+    return create(ProcessSchema, { pid: process.pid });
   }
 }

@@ -42,7 +42,7 @@ class Connection:
         self.members: set[Slot] = set()  # Each stays until it is closed, its work has returned and its seats are gone.
         self.inboxes: dict[int, Callable[[News], None]] = {}
         self.channels: dict[Channel, int] = {}  # With what the selector watches each for.
-        self.is_closing = False
+        self.is_closing = self.has_warned_of_tie = False
         self.error: TenureError | None = None  # Why it has ended for good.
         self.changes = Changes()  # For the first lease and the end.
         self.pool, self.watchdog, self.discovery = Pool(), Watchdog(options.config.lease), Discovery(self)

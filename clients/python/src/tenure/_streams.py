@@ -24,14 +24,20 @@ def session_call(connection: Connection, channel: Channel, attempt: int, address
         if is_opened:
             return session.poll_request(now()) if session.link.current == attempt and session.has_request() else None
         request, is_opened = session.open(now(), attempt), True
-        if connection.options.tie_to_process and address.text.startswith("unix:") and (process := _this_process()):
-            request.open.process.CopyFrom(process)
+        if connection.options.tie_to_process and address.text.startswith("unix:"):
+            request.open.process.CopyFrom(_this_process())
         return request
+
+    def on_response(response: pb.SessionResponse) -> None:
+        if response.opened.tie_warning and not connection.has_warned_of_tie:
+            connection.has_warned_of_tie = True
+            connection.warn(response.opened.tie_warning)
+        session.handle_response(now(), attempt, response)
 
     def on_end(cause: TenureError | None) -> None:
         session.handle_end(now(), attempt, cause or unreachable(channel.label, "it ended the stream"))
 
-    return Call("Session", next_request, lambda response: session.handle_response(now(), attempt, response), on_end)
+    return Call("Session", next_request, on_response, on_end)
 
 
 def watch_call(connection: Connection, channel: Channel, attempt: int, address: Address) -> Call:
@@ -50,10 +56,10 @@ def watch_call(connection: Connection, channel: Channel, attempt: int, address: 
     return Call("Watch", lambda: watch.poll_request() if watch.link.current == attempt else None, on_response, on_end)
 
 
-def _this_process() -> pb.Process | None:
-    """None without Linux's `/proc`, where the lease alone decides."""
+def _this_process() -> pb.Process:
+    """Without Linux's `/proc` it has only the pid, and the broker answers with a warning."""
     try:
         boot_id = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return pb.Process(pid=os.getpid(), pid_namespace=os.readlink("/proc/self/ns/pid"), boot_id=boot_id)
     except OSError:
-        return None
+        return pb.Process(pid=os.getpid())

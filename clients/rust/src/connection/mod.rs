@@ -66,6 +66,7 @@ pub(crate) struct Connection {
     /// When latches say "no": the stop margin before the deadline.
     latch_deadline: Deadline,
     tie_to_process: bool,
+    tie_warning: Once,
     state: Mutex<State>,
     timer_changed: Notify,
     started: Once,
@@ -101,6 +102,7 @@ impl Connection {
             state: Mutex::new(State { session, watch, inboxes, slots, streams, deadline: None, timer: None }),
             timer_changed: Notify::new(),
             started: Once::new(),
+            tie_warning: Once::new(),
         })
     }
 
@@ -290,9 +292,13 @@ impl Connection {
 
 /// A log subscriber is user code and may block, so it gets another thread.
 fn warn(cause: Error) {
+    log(format!("{cause} (still trying)"));
+}
+
+fn log(warning: String) {
     if tracing::enabled!(tracing::Level::WARN) {
         // If no thread can be started, the line is lost. The client's methods still report the cause.
-        drop(thread::Builder::new().spawn(move || tracing::warn!("{cause} (still trying)")));
+        drop(thread::Builder::new().spawn(move || tracing::warn!("{warning}")));
     }
 }
 

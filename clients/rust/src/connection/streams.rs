@@ -11,7 +11,7 @@ use futures::{Stream, StreamExt, stream};
 use tokio_util::task::AbortOnDropHandle;
 use tonic::Streaming;
 
-use super::{BACKGROUND, Connection, State};
+use super::{BACKGROUND, Connection, State, log};
 use crate::{Error, Result, brokers::Place, clock::Time, link::Address, proto};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -78,7 +78,13 @@ impl Carrier {
                     (state.session.link().current() == Some(attempt)).then(|| state.session.poll_request(now))?
                 });
                 let responses = stub.session(stream::iter([self.opening()]).chain(requests)).await;
-                self.read(responses, |state, now, it| state.session.handle_response(now, attempt, it)).await
+                self.read(responses, |state, now, response| {
+                    if let Some(opened) = response.opened.as_ref().filter(|opened| !opened.tie_warning.is_empty()) {
+                        self.connection.tie_warning.call_once(|| log(opened.tie_warning.clone()));
+                    }
+                    state.session.handle_response(now, attempt, response);
+                })
+                .await
             }
             Call::Watch => {
                 let requests = self.requests(move |state, _| {
@@ -99,7 +105,7 @@ impl Carrier {
         let mut request = self.connection.with(|session, now| session.open(now, self.attempt));
         let is_local = matches!(self.connection.brokers.place(self.address.entry), Place::Socket(_));
         if let Some(open) = request.open.as_mut().filter(|_| is_local && self.connection.tie_to_process) {
-            open.process = this_process();
+            open.process = Some(this_process());
         }
         request
     }
@@ -137,11 +143,11 @@ impl Carrier {
     }
 }
 
-/// `None` without Linux's `/proc`, where the lease alone decides.
-fn this_process() -> Option<proto::Process> {
-    Some(proto::Process {
+/// Without Linux's `/proc` it has only the pid, and the broker answers with a warning.
+fn this_process() -> proto::Process {
+    proto::Process {
         pid: std::process::id(),
-        pid_namespace: fs::read_link("/proc/self/ns/pid").ok()?.to_str()?.to_owned(),
-        boot_id: fs::read_to_string("/proc/sys/kernel/random/boot_id").ok()?.trim_end().to_owned(),
-    })
+        pid_namespace: fs::read_link("/proc/self/ns/pid").unwrap_or_default().to_string_lossy().into(),
+        boot_id: fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default().trim_end().to_owned(),
+    }
 }

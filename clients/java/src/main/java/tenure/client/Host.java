@@ -30,18 +30,15 @@ final class Host {
 
   /** Names this process in a stream's first message, so that its exit ends the session. */
   static void tie(Open.Builder open) {
-    if (!LINUX) {
-      return;
-    }
+    Process.Builder process = Process.newBuilder().setPid((int) PID);
     try {
-      open.setProcess(
-          Process.newBuilder()
-              .setPid((int) PID)
-              .setPidNamespace(Files.readSymbolicLink(Path.of("/proc/self/ns/pid")).toString())
-              .setBootId(kernel("random/boot_id")));
-    } catch (IOException e) {
-      Log.warn("cannot tie the session to this process", e);
+      process
+          .setPidNamespace(Files.readSymbolicLink(Path.of("/proc/self/ns/pid")).toString())
+          .setBootId(kernel("random/boot_id"));
+    } catch (IOException ignored) {
+      // Without Linux's /proc there is only the pid, and the broker answers with a warning.
     }
+    open.setProcess(process);
   }
 
   /** Nanoseconds since Linux started, suspend included, in steps of 10 ms; otherwise -1. */

@@ -146,6 +146,8 @@ abstract class Streams<Q, R> {
 
   /** The session's streams. */
   static final class OfSession extends Streams<SessionRequest, SessionResponse> {
+    private boolean hasWarnedOfTie;
+
     OfSession(Connection connection) {
       super(connection, LeadershipGrpc.getSessionMethod());
     }
@@ -177,6 +179,11 @@ abstract class Streams<Q, R> {
 
     @Override
     void received(long now, Stream stream, SessionResponse response) {
+      String warning = response.getOpened().getTieWarning();
+      if (!warning.isEmpty() && !hasWarnedOfTie) {
+        hasWarnedOfTie = true;
+        Log.warn(warning, null);
+      }
       connection.session.handleResponse(now, stream.attempt, response);
     }
 
