@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::cli::{campaign, exit, lookup, observe, output, run, steer};
+use crate::cli::{campaign, drain, exit, lookup, observe, output, run, steer};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -40,6 +40,10 @@ enum Command {
     Transfer(steer::TransferOptions),
     /// Remove a candidate from a group
     Evict(steer::EvictOptions),
+    /// Move all leads off a host and keep it from leading, or list the drained hosts
+    Drain(drain::DrainOptions),
+    /// Let a drained host lead again
+    Undrain(drain::UndrainOptions),
     /// Raise all future tokens above a given one
     RaiseTokens(Box<tenure::raise_tokens::Options>),
     /// Print a shell's completion script
@@ -62,6 +66,8 @@ fn main() -> ExitCode {
         Command::Groups(options) => cli::block_on(lookup::groups(options)),
         Command::Transfer(options) => cli::block_on(steer::transfer(options)),
         Command::Evict(options) => cli::block_on(steer::evict(options)),
+        Command::Drain(options) => cli::block_on(drain::drain(options)),
+        Command::Undrain(options) => cli::block_on(drain::undrain(options)),
         Command::RaiseTokens(options) => tenure::raise_tokens::run(*options).map(|()| exit::SUCCESS),
         Command::Completions { shell } => completions(shell),
     })

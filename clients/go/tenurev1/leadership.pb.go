@@ -90,7 +90,7 @@ const (
 	Reason_REASON_EXPIRED Reason = 2
 	// Its node is gone from the store, or its broker died before it had deleted the previous leader's node.
 	Reason_REASON_REMOVED Reason = 3
-	// An operator transferred the lead.
+	// An operator transferred the lead, or drained its host.
 	Reason_REASON_TRANSFERRED Reason = 4
 	// An operator evicted it.
 	Reason_REASON_EVICTED Reason = 5
@@ -1597,7 +1597,9 @@ type Participant struct {
 	Foreign bool `protobuf:"varint,6,opt,name=foreign,proto3" json:"foreign,omitempty"`
 	// Set for a leader that has been asked to stop and is being waited for, in `GetLeader` and `ListGroups`. Brokers
 	// other than the leader's own show it after a quarter of a second.
-	Stopping      Reason `protobuf:"varint,7,opt,name=stopping,proto3,enum=tenure.v1.Reason" json:"stopping,omitempty"`
+	Stopping Reason `protobuf:"varint,7,opt,name=stopping,proto3,enum=tenure.v1.Reason" json:"stopping,omitempty"`
+	// Its host is drained, so it leads only if nobody else can. Set in `GetLeader` and `ListGroups`.
+	Drained       bool `protobuf:"varint,8,opt,name=drained,proto3" json:"drained,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1679,6 +1681,13 @@ func (x *Participant) GetStopping() Reason {
 		return x.Stopping
 	}
 	return Reason_REASON_UNSPECIFIED
+}
+
+func (x *Participant) GetDrained() bool {
+	if x != nil {
+		return x.Drained
+	}
+	return false
 }
 
 // The group to follow.
@@ -2102,7 +2111,8 @@ type GetLeaderResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// Absent when the group is vacant.
 	Leader *Participant `protobuf:"bytes,1,opt,name=leader,proto3" json:"leader,omitempty"`
-	// The leader, then the others in the order in which they are due to lead.
+	// The leader, then the others in the order in which they are due to lead. A long queue may have waiters and no
+	// leader for a moment. Its first participant then has no token.
 	Queue         []*Participant `protobuf:"bytes,2,rep,name=queue,proto3" json:"queue,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
@@ -3291,6 +3301,289 @@ func (x *DeleteCheckpointResponse) GetExisted() bool {
 	return false
 }
 
+// The host to drain.
+type DrainRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Covers the candidates whose id is this, or starts with this and a colon, in any case of its ASCII letters.
+	Host string `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	// The default is 30 s, and the most is 5 minutes.
+	Timeout       *durationpb.Duration `protobuf:"bytes,2,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainRequest) Reset() {
+	*x = DrainRequest{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[49]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainRequest) ProtoMessage() {}
+
+func (x *DrainRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[49]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
+func (*DrainRequest) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{49}
+}
+
+func (x *DrainRequest) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *DrainRequest) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+// What the drained host still leads, since nobody else can take it.
+type DrainResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many groups that is.
+	Kept uint32 `protobuf:"varint,1,opt,name=kept,proto3" json:"kept,omitempty"`
+	// The names of the first 1,000.
+	KeptGroups    []string `protobuf:"bytes,2,rep,name=kept_groups,json=keptGroups,proto3" json:"kept_groups,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DrainResponse) Reset() {
+	*x = DrainResponse{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[50]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DrainResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DrainResponse) ProtoMessage() {}
+
+func (x *DrainResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[50]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
+func (*DrainResponse) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{50}
+}
+
+func (x *DrainResponse) GetKept() uint32 {
+	if x != nil {
+		return x.Kept
+	}
+	return 0
+}
+
+func (x *DrainResponse) GetKeptGroups() []string {
+	if x != nil {
+		return x.KeptGroups
+	}
+	return nil
+}
+
+// The host that may lead again.
+type UndrainRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Host          string                 `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UndrainRequest) Reset() {
+	*x = UndrainRequest{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[51]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UndrainRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UndrainRequest) ProtoMessage() {}
+
+func (x *UndrainRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[51]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UndrainRequest.ProtoReflect.Descriptor instead.
+func (*UndrainRequest) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{51}
+}
+
+func (x *UndrainRequest) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+// The host is not drained now.
+type UndrainResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	WasDrained    bool                   `protobuf:"varint,1,opt,name=was_drained,json=wasDrained,proto3" json:"was_drained,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *UndrainResponse) Reset() {
+	*x = UndrainResponse{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[52]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *UndrainResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*UndrainResponse) ProtoMessage() {}
+
+func (x *UndrainResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[52]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use UndrainResponse.ProtoReflect.Descriptor instead.
+func (*UndrainResponse) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{52}
+}
+
+func (x *UndrainResponse) GetWasDrained() bool {
+	if x != nil {
+		return x.WasDrained
+	}
+	return false
+}
+
+// Asks for the drained hosts.
+type ListDrainsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListDrainsRequest) Reset() {
+	*x = ListDrainsRequest{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[53]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListDrainsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListDrainsRequest) ProtoMessage() {}
+
+func (x *ListDrainsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[53]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListDrainsRequest.ProtoReflect.Descriptor instead.
+func (*ListDrainsRequest) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{53}
+}
+
+// The drained hosts.
+type ListDrainsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// In lower case and in byte order.
+	Hosts         []string `protobuf:"bytes,1,rep,name=hosts,proto3" json:"hosts,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListDrainsResponse) Reset() {
+	*x = ListDrainsResponse{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[54]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListDrainsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListDrainsResponse) ProtoMessage() {}
+
+func (x *ListDrainsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[54]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListDrainsResponse.ProtoReflect.Descriptor instead.
+func (*ListDrainsResponse) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{54}
+}
+
+func (x *ListDrainsResponse) GetHosts() []string {
+	if x != nil {
+		return x.Hosts
+	}
+	return nil
+}
+
 // Asks for the cluster's identity.
 type GetClusterRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -3300,7 +3593,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[49]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3312,7 +3605,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[49]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3325,7 +3618,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{49}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{55}
 }
 
 // The cluster's identity.
@@ -3340,7 +3633,7 @@ type GetClusterResponse struct {
 
 func (x *GetClusterResponse) Reset() {
 	*x = GetClusterResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[50]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3352,7 +3645,7 @@ func (x *GetClusterResponse) String() string {
 func (*GetClusterResponse) ProtoMessage() {}
 
 func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[50]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3365,7 +3658,7 @@ func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{50}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *GetClusterResponse) GetClusterId() string {
@@ -3482,7 +3775,7 @@ const file_tenure_v1_leadership_proto_rawDesc = "" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x12\n" +
 	"\x04code\x18\x03 \x01(\x05R\x04code\x12:\n" +
 	"\vretry_after\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\n" +
-	"retryAfter\"\xc6\x01\n" +
+	"retryAfter\"\xe0\x01\n" +
 	"\vParticipant\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x16\n" +
 	"\x06handle\x18\x02 \x01(\tR\x06handle\x12\x14\n" +
@@ -3490,7 +3783,8 @@ const file_tenure_v1_leadership_proto_rawDesc = "" +
 	"\bpriority\x18\x04 \x01(\x05R\bpriority\x12\x14\n" +
 	"\x05value\x18\x05 \x01(\tR\x05value\x12\x18\n" +
 	"\aforeign\x18\x06 \x01(\bR\aforeign\x12-\n" +
-	"\bstopping\x18\a \x01(\x0e2\x11.tenure.v1.ReasonR\bstopping\"&\n" +
+	"\bstopping\x18\a \x01(\x0e2\x11.tenure.v1.ReasonR\bstopping\x12\x18\n" +
+	"\adrained\x18\b \x01(\bR\adrained\"&\n" +
 	"\x0eObserveRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\"i\n" +
 	"\x0fObserveResponse\x12&\n" +
@@ -3591,7 +3885,22 @@ const file_tenure_v1_leadership_proto_rawDesc = "" +
 	"\x17DeleteCheckpointRequest\x12\x14\n" +
 	"\x05group\x18\x01 \x01(\tR\x05group\"4\n" +
 	"\x18DeleteCheckpointResponse\x12\x18\n" +
-	"\aexisted\x18\x01 \x01(\bR\aexisted\"\x13\n" +
+	"\aexisted\x18\x01 \x01(\bR\aexisted\"W\n" +
+	"\fDrainRequest\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host\x123\n" +
+	"\atimeout\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\atimeout\"D\n" +
+	"\rDrainResponse\x12\x12\n" +
+	"\x04kept\x18\x01 \x01(\rR\x04kept\x12\x1f\n" +
+	"\vkept_groups\x18\x02 \x03(\tR\n" +
+	"keptGroups\"$\n" +
+	"\x0eUndrainRequest\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host\"2\n" +
+	"\x0fUndrainResponse\x12\x1f\n" +
+	"\vwas_drained\x18\x01 \x01(\bR\n" +
+	"wasDrained\"\x13\n" +
+	"\x11ListDrainsRequest\"*\n" +
+	"\x12ListDrainsResponse\x12\x14\n" +
+	"\x05hosts\x18\x01 \x03(\tR\x05hosts\"\x13\n" +
 	"\x11GetClusterRequest\"k\n" +
 	"\x12GetClusterResponse\x12\x1d\n" +
 	"\n" +
@@ -3616,7 +3925,7 @@ const file_tenure_v1_leadership_proto_rawDesc = "" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tSTATE_LED\x10\x01\x12\x10\n" +
 	"\fSTATE_VACANT\x10\x02\x12\x11\n" +
-	"\rSTATE_UNKNOWN\x10\x032\xe2\a\n" +
+	"\rSTATE_UNKNOWN\x10\x032\xab\t\n" +
 	"\n" +
 	"Leadership\x12D\n" +
 	"\aSession\x12\x19.tenure.v1.SessionRequest\x1a\x1a.tenure.v1.SessionResponse(\x010\x01\x12B\n" +
@@ -3632,7 +3941,11 @@ const file_tenure_v1_leadership_proto_rawDesc = "" +
 	"\x0eSaveCheckpoint\x12 .tenure.v1.SaveCheckpointRequest\x1a!.tenure.v1.SaveCheckpointResponse\x12R\n" +
 	"\rGetCheckpoint\x12\x1f.tenure.v1.GetCheckpointRequest\x1a .tenure.v1.GetCheckpointResponse\x12X\n" +
 	"\x0fListCheckpoints\x12!.tenure.v1.ListCheckpointsRequest\x1a\".tenure.v1.ListCheckpointsResponse\x12[\n" +
-	"\x10DeleteCheckpoint\x12\".tenure.v1.DeleteCheckpointRequest\x1a#.tenure.v1.DeleteCheckpointResponse\x12I\n" +
+	"\x10DeleteCheckpoint\x12\".tenure.v1.DeleteCheckpointRequest\x1a#.tenure.v1.DeleteCheckpointResponse\x12:\n" +
+	"\x05Drain\x12\x17.tenure.v1.DrainRequest\x1a\x18.tenure.v1.DrainResponse\x12@\n" +
+	"\aUndrain\x12\x19.tenure.v1.UndrainRequest\x1a\x1a.tenure.v1.UndrainResponse\x12I\n" +
+	"\n" +
+	"ListDrains\x12\x1c.tenure.v1.ListDrainsRequest\x1a\x1d.tenure.v1.ListDrainsResponse\x12I\n" +
 	"\n" +
 	"GetCluster\x12\x1c.tenure.v1.GetClusterRequest\x1a\x1d.tenure.v1.GetClusterResponseB\r\n" +
 	"\ttenure.v1P\x01b\x06proto3"
@@ -3650,7 +3963,7 @@ func file_tenure_v1_leadership_proto_rawDescGZIP() []byte {
 }
 
 var file_tenure_v1_leadership_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_tenure_v1_leadership_proto_msgTypes = make([]protoimpl.MessageInfo, 51)
+var file_tenure_v1_leadership_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
 var file_tenure_v1_leadership_proto_goTypes = []any{
 	(Standing)(0),                    // 0: tenure.v1.Standing
 	(Reason)(0),                      // 1: tenure.v1.Reason
@@ -3704,10 +4017,16 @@ var file_tenure_v1_leadership_proto_goTypes = []any{
 	(*ListCheckpointsResponse)(nil),  // 49: tenure.v1.ListCheckpointsResponse
 	(*DeleteCheckpointRequest)(nil),  // 50: tenure.v1.DeleteCheckpointRequest
 	(*DeleteCheckpointResponse)(nil), // 51: tenure.v1.DeleteCheckpointResponse
-	(*GetClusterRequest)(nil),        // 52: tenure.v1.GetClusterRequest
-	(*GetClusterResponse)(nil),       // 53: tenure.v1.GetClusterResponse
-	(*durationpb.Duration)(nil),      // 54: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),    // 55: google.protobuf.Timestamp
+	(*DrainRequest)(nil),             // 52: tenure.v1.DrainRequest
+	(*DrainResponse)(nil),            // 53: tenure.v1.DrainResponse
+	(*UndrainRequest)(nil),           // 54: tenure.v1.UndrainRequest
+	(*UndrainResponse)(nil),          // 55: tenure.v1.UndrainResponse
+	(*ListDrainsRequest)(nil),        // 56: tenure.v1.ListDrainsRequest
+	(*ListDrainsResponse)(nil),       // 57: tenure.v1.ListDrainsResponse
+	(*GetClusterRequest)(nil),        // 58: tenure.v1.GetClusterRequest
+	(*GetClusterResponse)(nil),       // 59: tenure.v1.GetClusterResponse
+	(*durationpb.Duration)(nil),      // 60: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),    // 61: google.protobuf.Timestamp
 }
 var file_tenure_v1_leadership_proto_depIdxs = []int32{
 	4,  // 0: tenure.v1.SessionRequest.open:type_name -> tenure.v1.Open
@@ -3716,9 +4035,9 @@ var file_tenure_v1_leadership_proto_depIdxs = []int32{
 	6,  // 3: tenure.v1.SessionRequest.join:type_name -> tenure.v1.Join
 	11, // 4: tenure.v1.SessionRequest.publish:type_name -> tenure.v1.Publish
 	12, // 5: tenure.v1.SessionRequest.renew:type_name -> tenure.v1.Renew
-	54, // 6: tenure.v1.Open.lease:type_name -> google.protobuf.Duration
+	60, // 6: tenure.v1.Open.lease:type_name -> google.protobuf.Duration
 	5,  // 7: tenure.v1.Open.process:type_name -> tenure.v1.Process
-	54, // 8: tenure.v1.Open.time_left:type_name -> google.protobuf.Duration
+	60, // 8: tenure.v1.Open.time_left:type_name -> google.protobuf.Duration
 	7,  // 9: tenure.v1.Join.spread:type_name -> tenure.v1.Spread
 	8,  // 10: tenure.v1.Join.membership:type_name -> tenure.v1.Membership
 	6,  // 11: tenure.v1.Resume.join:type_name -> tenure.v1.Join
@@ -3726,20 +4045,20 @@ var file_tenure_v1_leadership_proto_depIdxs = []int32{
 	14, // 13: tenure.v1.SessionResponse.opened:type_name -> tenure.v1.Opened
 	17, // 14: tenure.v1.SessionResponse.events:type_name -> tenure.v1.Event
 	16, // 15: tenure.v1.SessionResponse.renewed:type_name -> tenure.v1.Renewed
-	54, // 16: tenure.v1.Opened.lease:type_name -> google.protobuf.Duration
+	60, // 16: tenure.v1.Opened.lease:type_name -> google.protobuf.Duration
 	15, // 17: tenure.v1.Opened.limits:type_name -> tenure.v1.Limits
-	54, // 18: tenure.v1.Limits.renew_every:type_name -> google.protobuf.Duration
-	54, // 19: tenure.v1.Limits.patience:type_name -> google.protobuf.Duration
-	54, // 20: tenure.v1.Renewed.valid_for:type_name -> google.protobuf.Duration
+	60, // 18: tenure.v1.Limits.renew_every:type_name -> google.protobuf.Duration
+	60, // 19: tenure.v1.Limits.patience:type_name -> google.protobuf.Duration
+	60, // 20: tenure.v1.Renewed.valid_for:type_name -> google.protobuf.Duration
 	18, // 21: tenure.v1.Event.waiting:type_name -> tenure.v1.Waiting
 	20, // 22: tenure.v1.Event.elected:type_name -> tenure.v1.Elected
 	21, // 23: tenure.v1.Event.stop:type_name -> tenure.v1.Stop
 	22, // 24: tenure.v1.Event.lost:type_name -> tenure.v1.Lost
 	19, // 25: tenure.v1.Event.offer:type_name -> tenure.v1.Offer
 	1,  // 26: tenure.v1.Stop.reason:type_name -> tenure.v1.Reason
-	54, // 27: tenure.v1.Stop.grace:type_name -> google.protobuf.Duration
+	60, // 27: tenure.v1.Stop.grace:type_name -> google.protobuf.Duration
 	1,  // 28: tenure.v1.Lost.reason:type_name -> tenure.v1.Reason
-	54, // 29: tenure.v1.Lost.retry_after:type_name -> google.protobuf.Duration
+	60, // 29: tenure.v1.Lost.retry_after:type_name -> google.protobuf.Duration
 	1,  // 30: tenure.v1.Participant.stopping:type_name -> tenure.v1.Reason
 	2,  // 31: tenure.v1.ObserveResponse.state:type_name -> tenure.v1.State
 	23, // 32: tenure.v1.ObserveResponse.leader:type_name -> tenure.v1.Participant
@@ -3754,44 +4073,51 @@ var file_tenure_v1_leadership_proto_depIdxs = []int32{
 	23, // 41: tenure.v1.Group.leader:type_name -> tenure.v1.Participant
 	35, // 42: tenure.v1.Group.set:type_name -> tenure.v1.Set
 	36, // 43: tenure.v1.Set.shares:type_name -> tenure.v1.Share
-	54, // 44: tenure.v1.TransferRequest.timeout:type_name -> google.protobuf.Duration
+	60, // 44: tenure.v1.TransferRequest.timeout:type_name -> google.protobuf.Duration
 	23, // 45: tenure.v1.TransferResponse.leader:type_name -> tenure.v1.Participant
-	54, // 46: tenure.v1.EvictRequest.timeout:type_name -> google.protobuf.Duration
-	55, // 47: tenure.v1.Checkpoint.saved_at:type_name -> google.protobuf.Timestamp
+	60, // 46: tenure.v1.EvictRequest.timeout:type_name -> google.protobuf.Duration
+	61, // 47: tenure.v1.Checkpoint.saved_at:type_name -> google.protobuf.Timestamp
 	43, // 48: tenure.v1.GetCheckpointResponse.checkpoint:type_name -> tenure.v1.Checkpoint
 	43, // 49: tenure.v1.ListCheckpointsResponse.checkpoints:type_name -> tenure.v1.Checkpoint
-	54, // 50: tenure.v1.GetClusterResponse.max_lease:type_name -> google.protobuf.Duration
-	3,  // 51: tenure.v1.Leadership.Session:input_type -> tenure.v1.SessionRequest
-	24, // 52: tenure.v1.Leadership.Observe:input_type -> tenure.v1.ObserveRequest
-	26, // 53: tenure.v1.Leadership.Watch:input_type -> tenure.v1.WatchRequest
-	30, // 54: tenure.v1.Leadership.GetLeader:input_type -> tenure.v1.GetLeaderRequest
-	32, // 55: tenure.v1.Leadership.ListGroups:input_type -> tenure.v1.ListGroupsRequest
-	37, // 56: tenure.v1.Leadership.CheckToken:input_type -> tenure.v1.CheckTokenRequest
-	39, // 57: tenure.v1.Leadership.Transfer:input_type -> tenure.v1.TransferRequest
-	41, // 58: tenure.v1.Leadership.Evict:input_type -> tenure.v1.EvictRequest
-	44, // 59: tenure.v1.Leadership.SaveCheckpoint:input_type -> tenure.v1.SaveCheckpointRequest
-	46, // 60: tenure.v1.Leadership.GetCheckpoint:input_type -> tenure.v1.GetCheckpointRequest
-	48, // 61: tenure.v1.Leadership.ListCheckpoints:input_type -> tenure.v1.ListCheckpointsRequest
-	50, // 62: tenure.v1.Leadership.DeleteCheckpoint:input_type -> tenure.v1.DeleteCheckpointRequest
-	52, // 63: tenure.v1.Leadership.GetCluster:input_type -> tenure.v1.GetClusterRequest
-	13, // 64: tenure.v1.Leadership.Session:output_type -> tenure.v1.SessionResponse
-	25, // 65: tenure.v1.Leadership.Observe:output_type -> tenure.v1.ObserveResponse
-	28, // 66: tenure.v1.Leadership.Watch:output_type -> tenure.v1.WatchResponse
-	31, // 67: tenure.v1.Leadership.GetLeader:output_type -> tenure.v1.GetLeaderResponse
-	33, // 68: tenure.v1.Leadership.ListGroups:output_type -> tenure.v1.ListGroupsResponse
-	38, // 69: tenure.v1.Leadership.CheckToken:output_type -> tenure.v1.CheckTokenResponse
-	40, // 70: tenure.v1.Leadership.Transfer:output_type -> tenure.v1.TransferResponse
-	42, // 71: tenure.v1.Leadership.Evict:output_type -> tenure.v1.EvictResponse
-	45, // 72: tenure.v1.Leadership.SaveCheckpoint:output_type -> tenure.v1.SaveCheckpointResponse
-	47, // 73: tenure.v1.Leadership.GetCheckpoint:output_type -> tenure.v1.GetCheckpointResponse
-	49, // 74: tenure.v1.Leadership.ListCheckpoints:output_type -> tenure.v1.ListCheckpointsResponse
-	51, // 75: tenure.v1.Leadership.DeleteCheckpoint:output_type -> tenure.v1.DeleteCheckpointResponse
-	53, // 76: tenure.v1.Leadership.GetCluster:output_type -> tenure.v1.GetClusterResponse
-	64, // [64:77] is the sub-list for method output_type
-	51, // [51:64] is the sub-list for method input_type
-	51, // [51:51] is the sub-list for extension type_name
-	51, // [51:51] is the sub-list for extension extendee
-	0,  // [0:51] is the sub-list for field type_name
+	60, // 50: tenure.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
+	60, // 51: tenure.v1.GetClusterResponse.max_lease:type_name -> google.protobuf.Duration
+	3,  // 52: tenure.v1.Leadership.Session:input_type -> tenure.v1.SessionRequest
+	24, // 53: tenure.v1.Leadership.Observe:input_type -> tenure.v1.ObserveRequest
+	26, // 54: tenure.v1.Leadership.Watch:input_type -> tenure.v1.WatchRequest
+	30, // 55: tenure.v1.Leadership.GetLeader:input_type -> tenure.v1.GetLeaderRequest
+	32, // 56: tenure.v1.Leadership.ListGroups:input_type -> tenure.v1.ListGroupsRequest
+	37, // 57: tenure.v1.Leadership.CheckToken:input_type -> tenure.v1.CheckTokenRequest
+	39, // 58: tenure.v1.Leadership.Transfer:input_type -> tenure.v1.TransferRequest
+	41, // 59: tenure.v1.Leadership.Evict:input_type -> tenure.v1.EvictRequest
+	44, // 60: tenure.v1.Leadership.SaveCheckpoint:input_type -> tenure.v1.SaveCheckpointRequest
+	46, // 61: tenure.v1.Leadership.GetCheckpoint:input_type -> tenure.v1.GetCheckpointRequest
+	48, // 62: tenure.v1.Leadership.ListCheckpoints:input_type -> tenure.v1.ListCheckpointsRequest
+	50, // 63: tenure.v1.Leadership.DeleteCheckpoint:input_type -> tenure.v1.DeleteCheckpointRequest
+	52, // 64: tenure.v1.Leadership.Drain:input_type -> tenure.v1.DrainRequest
+	54, // 65: tenure.v1.Leadership.Undrain:input_type -> tenure.v1.UndrainRequest
+	56, // 66: tenure.v1.Leadership.ListDrains:input_type -> tenure.v1.ListDrainsRequest
+	58, // 67: tenure.v1.Leadership.GetCluster:input_type -> tenure.v1.GetClusterRequest
+	13, // 68: tenure.v1.Leadership.Session:output_type -> tenure.v1.SessionResponse
+	25, // 69: tenure.v1.Leadership.Observe:output_type -> tenure.v1.ObserveResponse
+	28, // 70: tenure.v1.Leadership.Watch:output_type -> tenure.v1.WatchResponse
+	31, // 71: tenure.v1.Leadership.GetLeader:output_type -> tenure.v1.GetLeaderResponse
+	33, // 72: tenure.v1.Leadership.ListGroups:output_type -> tenure.v1.ListGroupsResponse
+	38, // 73: tenure.v1.Leadership.CheckToken:output_type -> tenure.v1.CheckTokenResponse
+	40, // 74: tenure.v1.Leadership.Transfer:output_type -> tenure.v1.TransferResponse
+	42, // 75: tenure.v1.Leadership.Evict:output_type -> tenure.v1.EvictResponse
+	45, // 76: tenure.v1.Leadership.SaveCheckpoint:output_type -> tenure.v1.SaveCheckpointResponse
+	47, // 77: tenure.v1.Leadership.GetCheckpoint:output_type -> tenure.v1.GetCheckpointResponse
+	49, // 78: tenure.v1.Leadership.ListCheckpoints:output_type -> tenure.v1.ListCheckpointsResponse
+	51, // 79: tenure.v1.Leadership.DeleteCheckpoint:output_type -> tenure.v1.DeleteCheckpointResponse
+	53, // 80: tenure.v1.Leadership.Drain:output_type -> tenure.v1.DrainResponse
+	55, // 81: tenure.v1.Leadership.Undrain:output_type -> tenure.v1.UndrainResponse
+	57, // 82: tenure.v1.Leadership.ListDrains:output_type -> tenure.v1.ListDrainsResponse
+	59, // 83: tenure.v1.Leadership.GetCluster:output_type -> tenure.v1.GetClusterResponse
+	68, // [68:84] is the sub-list for method output_type
+	52, // [52:68] is the sub-list for method input_type
+	52, // [52:52] is the sub-list for extension type_name
+	52, // [52:52] is the sub-list for extension extendee
+	0,  // [0:52] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_leadership_proto_init() }
@@ -3812,7 +4138,7 @@ func file_tenure_v1_leadership_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_v1_leadership_proto_rawDesc), len(file_tenure_v1_leadership_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   51,
+			NumMessages:   57,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

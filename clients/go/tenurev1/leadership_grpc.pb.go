@@ -31,6 +31,9 @@ const (
 	Leadership_GetCheckpoint_FullMethodName    = "/tenure.v1.Leadership/GetCheckpoint"
 	Leadership_ListCheckpoints_FullMethodName  = "/tenure.v1.Leadership/ListCheckpoints"
 	Leadership_DeleteCheckpoint_FullMethodName = "/tenure.v1.Leadership/DeleteCheckpoint"
+	Leadership_Drain_FullMethodName            = "/tenure.v1.Leadership/Drain"
+	Leadership_Undrain_FullMethodName          = "/tenure.v1.Leadership/Undrain"
+	Leadership_ListDrains_FullMethodName       = "/tenure.v1.Leadership/ListDrains"
 	Leadership_GetCluster_FullMethodName       = "/tenure.v1.Leadership/GetCluster"
 )
 
@@ -172,8 +175,9 @@ type LeadershipClient interface {
 	CheckToken(ctx context.Context, in *CheckTokenRequest, opts ...grpc.CallOption) (*CheckTokenResponse, error)
 	// Asks the leader to stop, and answers when the successor has been elected. The old leader may take as long as its
 	// work needs, unless the request says `force`, and then queues again.
-	// NOT_FOUND: no such candidate. FAILED_PRECONDITION: an ambiguous id, nobody to hand over to, or a Curator or kazoo
-	// candidate in the way. ABORTED: the successor left, or another transfer is under way that this one does not override
+	// NOT_FOUND: no such candidate. FAILED_PRECONDITION: an ambiguous id, nobody to hand over to, a drained successor,
+	// or a Curator or kazoo candidate in the way.
+	// ABORTED: the successor left, or another transfer is under way that this one does not override
 	// by `force`. DEADLINE_EXCEEDED: the timeout passed; a leader that was already asked to stop still stops.
 	Transfer(ctx context.Context, in *TransferRequest, opts ...grpc.CallOption) (*TransferResponse, error)
 	// Removes a candidacy, and answers when it has left the queue. A leader is asked to stop, and is told `lost` after
@@ -190,6 +194,15 @@ type LeadershipClient interface {
 	ListCheckpoints(ctx context.Context, in *ListCheckpointsRequest, opts ...grpc.CallOption) (*ListCheckpointsResponse, error)
 	// Deletes a checkpoint, which nothing else does. It needs the right to administer.
 	DeleteCheckpoint(ctx context.Context, in *DeleteCheckpointRequest, opts ...grpc.CallOption) (*DeleteCheckpointResponse, error)
+	// Moves all leads off a host, and keeps it from leading until `Undrain`. Its leaders are asked to stop as in a transfer,
+	// and the call answers when others have taken all that they can. A drained host still leads where nobody else could.
+	// The call may be repeated. DEADLINE_EXCEEDED: the timeout passed; the drain stays, and its moves go on.
+	// ABORTED: the host was undrained meanwhile. RESOURCE_EXHAUSTED: 1,000 hosts are drained already.
+	Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*DrainResponse, error)
+	// Lets a drained host lead again.
+	Undrain(ctx context.Context, in *UndrainRequest, opts ...grpc.CallOption) (*UndrainResponse, error)
+	// Lists the drained hosts.
+	ListDrains(ctx context.Context, in *ListDrainsRequest, opts ...grpc.CallOption) (*ListDrainsResponse, error)
 	// Identifies the store behind this broker. Compare the ids of all brokers that you can reach before you lead.
 	GetCluster(ctx context.Context, in *GetClusterRequest, opts ...grpc.CallOption) (*GetClusterResponse, error)
 }
@@ -331,6 +344,36 @@ func (c *leadershipClient) DeleteCheckpoint(ctx context.Context, in *DeleteCheck
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(DeleteCheckpointResponse)
 	err := c.cc.Invoke(ctx, Leadership_DeleteCheckpoint_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *leadershipClient) Drain(ctx context.Context, in *DrainRequest, opts ...grpc.CallOption) (*DrainResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DrainResponse)
+	err := c.cc.Invoke(ctx, Leadership_Drain_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *leadershipClient) Undrain(ctx context.Context, in *UndrainRequest, opts ...grpc.CallOption) (*UndrainResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(UndrainResponse)
+	err := c.cc.Invoke(ctx, Leadership_Undrain_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *leadershipClient) ListDrains(ctx context.Context, in *ListDrainsRequest, opts ...grpc.CallOption) (*ListDrainsResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListDrainsResponse)
+	err := c.cc.Invoke(ctx, Leadership_ListDrains_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -485,8 +528,9 @@ type LeadershipServer interface {
 	CheckToken(context.Context, *CheckTokenRequest) (*CheckTokenResponse, error)
 	// Asks the leader to stop, and answers when the successor has been elected. The old leader may take as long as its
 	// work needs, unless the request says `force`, and then queues again.
-	// NOT_FOUND: no such candidate. FAILED_PRECONDITION: an ambiguous id, nobody to hand over to, or a Curator or kazoo
-	// candidate in the way. ABORTED: the successor left, or another transfer is under way that this one does not override
+	// NOT_FOUND: no such candidate. FAILED_PRECONDITION: an ambiguous id, nobody to hand over to, a drained successor,
+	// or a Curator or kazoo candidate in the way.
+	// ABORTED: the successor left, or another transfer is under way that this one does not override
 	// by `force`. DEADLINE_EXCEEDED: the timeout passed; a leader that was already asked to stop still stops.
 	Transfer(context.Context, *TransferRequest) (*TransferResponse, error)
 	// Removes a candidacy, and answers when it has left the queue. A leader is asked to stop, and is told `lost` after
@@ -503,6 +547,15 @@ type LeadershipServer interface {
 	ListCheckpoints(context.Context, *ListCheckpointsRequest) (*ListCheckpointsResponse, error)
 	// Deletes a checkpoint, which nothing else does. It needs the right to administer.
 	DeleteCheckpoint(context.Context, *DeleteCheckpointRequest) (*DeleteCheckpointResponse, error)
+	// Moves all leads off a host, and keeps it from leading until `Undrain`. Its leaders are asked to stop as in a transfer,
+	// and the call answers when others have taken all that they can. A drained host still leads where nobody else could.
+	// The call may be repeated. DEADLINE_EXCEEDED: the timeout passed; the drain stays, and its moves go on.
+	// ABORTED: the host was undrained meanwhile. RESOURCE_EXHAUSTED: 1,000 hosts are drained already.
+	Drain(context.Context, *DrainRequest) (*DrainResponse, error)
+	// Lets a drained host lead again.
+	Undrain(context.Context, *UndrainRequest) (*UndrainResponse, error)
+	// Lists the drained hosts.
+	ListDrains(context.Context, *ListDrainsRequest) (*ListDrainsResponse, error)
 	// Identifies the store behind this broker. Compare the ids of all brokers that you can reach before you lead.
 	GetCluster(context.Context, *GetClusterRequest) (*GetClusterResponse, error)
 	mustEmbedUnimplementedLeadershipServer()
@@ -550,6 +603,15 @@ func (UnimplementedLeadershipServer) ListCheckpoints(context.Context, *ListCheck
 }
 func (UnimplementedLeadershipServer) DeleteCheckpoint(context.Context, *DeleteCheckpointRequest) (*DeleteCheckpointResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method DeleteCheckpoint not implemented")
+}
+func (UnimplementedLeadershipServer) Drain(context.Context, *DrainRequest) (*DrainResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method Drain not implemented")
+}
+func (UnimplementedLeadershipServer) Undrain(context.Context, *UndrainRequest) (*UndrainResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method Undrain not implemented")
+}
+func (UnimplementedLeadershipServer) ListDrains(context.Context, *ListDrainsRequest) (*ListDrainsResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method ListDrains not implemented")
 }
 func (UnimplementedLeadershipServer) GetCluster(context.Context, *GetClusterRequest) (*GetClusterResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method GetCluster not implemented")
@@ -762,6 +824,60 @@ func _Leadership_DeleteCheckpoint_Handler(srv interface{}, ctx context.Context, 
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Leadership_Drain_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DrainRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LeadershipServer).Drain(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Leadership_Drain_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LeadershipServer).Drain(ctx, req.(*DrainRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Leadership_Undrain_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(UndrainRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LeadershipServer).Undrain(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Leadership_Undrain_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LeadershipServer).Undrain(ctx, req.(*UndrainRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Leadership_ListDrains_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListDrainsRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LeadershipServer).ListDrains(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Leadership_ListDrains_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LeadershipServer).ListDrains(ctx, req.(*ListDrainsRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Leadership_GetCluster_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetClusterRequest)
 	if err := dec(in); err != nil {
@@ -822,6 +938,18 @@ var Leadership_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "DeleteCheckpoint",
 			Handler:    _Leadership_DeleteCheckpoint_Handler,
+		},
+		{
+			MethodName: "Drain",
+			Handler:    _Leadership_Drain_Handler,
+		},
+		{
+			MethodName: "Undrain",
+			Handler:    _Leadership_Undrain_Handler,
+		},
+		{
+			MethodName: "ListDrains",
+			Handler:    _Leadership_ListDrains_Handler,
 		},
 		{
 			MethodName: "GetCluster",

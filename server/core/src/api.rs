@@ -5,7 +5,7 @@ use std::time::Duration;
 use crate::{
     Refusal,
     checkpoints::{CheckpointAnswer, CheckpointQuery},
-    names::{GroupName, Handle},
+    names::{GroupName, Handle, Host},
 };
 
 /// Names one `Session` stream, and is never reused. A broker cannot tell which streams come from one client, so in this
@@ -120,6 +120,13 @@ pub enum Query {
         candidate: String,
         timeout: Duration,
     },
+    /// Keeps a host from leading, and waits until others have taken all that they can.
+    Drain {
+        host: Host,
+        timeout: Duration,
+    },
+    Undrain(Host),
+    Drains,
 }
 
 /// What an observer follows.
@@ -155,6 +162,15 @@ pub enum Answer {
         continues_after: Option<GroupName>,
     },
     Transferred(Option<Participant>),
+    /// The host still leads the `kept` groups, since nobody else can take them.
+    Drained {
+        kept: Vec<GroupName>,
+    },
+    Undrained {
+        was_drained: bool,
+    },
+    /// The names of the drained hosts, in order.
+    Drains(Vec<String>),
     Evicted,
 }
 
@@ -168,6 +184,8 @@ pub struct Participant {
     pub value: String,
     /// Why the participant has been asked to stop, if it is a leader that is being waited for. Observers are not told.
     pub stopping: Option<Reason>,
+    /// Whether its host is drained. Observers are not told.
+    pub drained: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -197,6 +215,8 @@ pub enum Reason {
     Evicted,
     Preempted,
     Rebalanced,
+    /// Its host is drained. Its client is told of a transfer.
+    Drained,
     Refused,
 }
 
@@ -282,7 +302,7 @@ pub enum Notice {
 }
 
 impl Reason {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Resigned,
         Self::Expired,
         Self::Removed,
@@ -290,6 +310,7 @@ impl Reason {
         Self::Evicted,
         Self::Preempted,
         Self::Rebalanced,
+        Self::Drained,
         Self::Refused,
     ];
 
@@ -302,6 +323,7 @@ impl Reason {
             Self::Evicted => "evicted",
             Self::Preempted => "preempted",
             Self::Rebalanced => "rebalanced",
+            Self::Drained => "drained",
             Self::Refused => "refused",
         }
     }

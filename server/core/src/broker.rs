@@ -10,7 +10,7 @@ use crate::{
     continuity::Continuity,
     effects::{Effects, Key, Timer},
     election::{self, Decision, Decisions, Election, Parking, Scene},
-    entries::Collection,
+    entries::{Collection, Names},
     fencing::Fencing,
     leases::{Leases, Pace},
     mirror::{Mirror, waiting_for_store},
@@ -150,8 +150,18 @@ impl Broker {
             Event::Unreadable(group) => self.mirror.apply_unreadable(&group, effects),
             Event::Created(path) => self.mirror.apply_change(path, true, effects),
             Event::Deleted(path) => self.mirror.apply_change(path, false, effects),
-            Event::Names(names) => self.mirror.apply_names(names),
-            Event::Entries { id, outcome } => self.on_checkpoints(|it, cx| it.answered(id, &outcome, cx)),
+            Event::Names(names) => {
+                let is_of_drain =
+                    matches!(&names, Names::Created(key) | Names::Deleted(key) if key.collection == Collection::Drains);
+                self.mirror.apply_names(names);
+                if is_of_drain {
+                    self.on_candidacies(Candidacies::follow_drains);
+                }
+            }
+            Event::Entries { id, outcome } => {
+                self.on_checkpoints(|it, cx| it.answered(id, &outcome, cx));
+                self.on_queries(|queries, cx| queries.committed(id, &outcome, cx));
+            }
             Event::Written { id, outcome } => {
                 self.on_candidacies(|candidacies, cx| candidacies.written(id, &outcome, cx));
                 self.on_queries(|queries, cx| queries.written(id, outcome, cx));

@@ -23,6 +23,7 @@ pub const RETRY_AFTER: std::ops::RangeInclusive<Duration> = Duration::from_milli
 pub const CANDIDACIES_PER_GROUP: usize = 16_384;
 /// When more nodes than this are ahead of a group's next leader, the waiters among them park.
 pub const MOST_IN_THE_WAY: usize = 8;
+pub const DRAINED_HOSTS: usize = 1000;
 pub const OPEN_QUERIES: usize = 20_000;
 /// A new subscription waits while this many queries are open, so that some room is always left for lookups.
 pub const OPEN_QUERIES_FOR_OBSERVERS: usize = 15_000;

@@ -80,6 +80,14 @@ impl Caller {
         Err(Code::PermissionDenied.because(format!("{self} lacks the right {} on the group {group:?}", right.name())))
     }
 
+    /// A host may have candidates in any group, so a drain needs its right on all of them.
+    fn check_everywhere(&self, right: Right) -> Result<(), Refusal> {
+        if self.may(right, "") {
+            return Ok(());
+        }
+        Err(Code::PermissionDenied.because(format!("{self} lacks the right {} on all groups", right.name())))
+    }
+
     pub fn may_campaign(&self) -> bool {
         self.grants.iter().any(|(right, _)| *right == Right::Campaign)
     }
@@ -95,6 +103,8 @@ impl Caller {
             Query::Observe(Interest::Group(group)) | Query::Leader(group) | Query::CheckToken(group, _) => {
                 self.check(Right::Observe, group)?;
             }
+            Query::Drain { .. } | Query::Undrain(_) => self.check_everywhere(Right::Administer)?,
+            Query::Drains => self.check_everywhere(Right::Observe)?,
             Query::Transfer { group, .. } | Query::Evict { group, .. } => self.check(Right::Administer, group)?,
             Query::Checkpoint(CheckpointQuery::Save(save)) => self.check(Right::Campaign, &save.checkpoint.group)?,
             Query::Checkpoint(CheckpointQuery::Get(group, _)) => self.check(Right::Observe, group)?,

@@ -18,7 +18,8 @@ pub fn rpc(path: &str) -> Option<Audience> {
         | (
             "tenure.v1.Leadership",
             "Session" | "Observe" | "Watch" | "GetLeader" | "ListGroups" | "CheckToken" | "Transfer" | "Evict"
-            | "GetCluster" | "SaveCheckpoint" | "GetCheckpoint" | "ListCheckpoints" | "DeleteCheckpoint",
+            | "Drain" | "Undrain" | "ListDrains" | "GetCluster" | "SaveCheckpoint" | "GetCheckpoint"
+            | "ListCheckpoints" | "DeleteCheckpoint",
         ) => Some(Audience::Callers),
         _ => None,
     }

@@ -23,7 +23,7 @@ Exit status:
    2  a mistake in the options, or in a file that they name
    3  the group is vacant, or the token is not current
   69  no broker is available
-  75  a transfer or an eviction timed out
+  75  a transfer, an eviction or a drain timed out
   77  the broker refused
   79  evicted";
 

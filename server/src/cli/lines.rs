@@ -43,6 +43,7 @@ pub fn participant(it: &Participant) -> Value {
         "priority": it.priority,
         "value": it.value,
         "foreign": it.foreign,
+        "drained": it.drained,
         "stopping": stopping(it).map(|reason| reason.to_string()),
     })
 }
@@ -62,6 +63,7 @@ fn led_by(leader: &Participant) -> String {
         leader.foreign.then(|| "foreign".to_owned()),
         token(leader).map(|token| format!("token {token}")),
         (!leader.value.is_empty()).then(|| format!("value {}", leader.value)),
+        leader.drained.then(|| "drained".to_owned()),
         stopping(leader).map(|reason| format!("being waited for to stop ({reason})")),
     ];
     details.iter().flatten().fold(format!("led by {}", leader.id), |text, detail| text + ", " + detail)

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 use tenure_client::{Client, Group, Participant};
+use tenure_core::names::Host;
 
 use super::exit::{self, Outcome};
 use super::lines;
@@ -49,20 +50,23 @@ async fn check_token(client: &Client, group: &str, token: u64, json: bool) -> an
 
 async fn show_queue(client: &Client, group: &str, json: bool) -> anyhow::Result<bool> {
     let queue = client.participants(group).await?;
-    let mut state = lines::looked_up(group, queue.first());
+    // While a parked successor is on its way back into line, the queue has no leader.
+    let leader = queue.first().filter(|first| first.foreign || lines::token(first).is_some());
+    let mut state = lines::looked_up(group, leader);
     state.json["queue"] = queue.iter().map(lines::participant).collect();
     let mut shown = vec![state.render(json)];
     if !json && !queue.is_empty() {
         shown.extend(table(["PLACE", "ID", "HANDLE", "PRIORITY", "VALUE"], queue.iter().enumerate().map(queue_row)));
     }
     answer(shown)?;
-    Ok(!queue.is_empty())
+    Ok(leader.is_some())
 }
 
 fn queue_row((place, it): (usize, &Participant)) -> [String; 5] {
-    let place = if place == 0 { "leader".into() } else { place.to_string() };
+    let place =
+        if place == 0 && (it.foreign || lines::token(it).is_some()) { "leader".into() } else { place.to_string() };
     let handle = if it.foreign { "(foreign)".into() } else { it.handle.clone() };
-    [place, it.id.clone(), handle, it.priority.to_string(), it.value.clone()]
+    [place, marked_id(it), handle, it.priority.to_string(), it.value.clone()]
 }
 
 #[derive(clap::Args)]
@@ -71,18 +75,28 @@ pub struct GroupsOptions {
     /// Only the groups whose names start with this
     #[arg(long, value_name = "TEXT")]
     prefix: Option<String>,
+    /// Only the groups that this host leads: the leader's id is HOST, or starts with HOST:
+    #[arg(long, value_name = "HOST", value_parser = Host::new)]
+    leader: Option<Host>,
     #[command(flatten)]
     common: Common,
 }
 
-pub async fn groups(GroupsOptions { prefix, common }: GroupsOptions) -> Outcome {
-    let groups = common.client()?.groups(&prefix.unwrap_or_default()).await?;
+pub async fn groups(GroupsOptions { prefix, leader, common }: GroupsOptions) -> Outcome {
+    let mut groups = common.client()?.groups(&prefix.unwrap_or_default()).await?;
+    if let Some(host) = leader {
+        groups.retain(|group| group.leader.as_ref().is_some_and(|leader| host.has(&leader.id)));
+    }
     if common.json {
         answer(groups.iter().map(group_json))?;
     } else {
         answer(table(["GROUP", "LEADER", "TOKEN", "CANDIDATES", "VALUE"], groups.into_iter().map(group_row)))?;
     }
     Ok(exit::SUCCESS)
+}
+
+fn marked_id(participant: &Participant) -> String {
+    format!("{}{}", participant.id, if participant.drained { " (drained)" } else { "" })
 }
 
 fn group_json(group: &Group) -> String {
@@ -94,5 +108,5 @@ fn group_json(group: &Group) -> String {
 fn group_row(group: Group) -> [String; 5] {
     let leader = group.leader.unwrap_or_default();
     let token = lines::token(&leader).map(|token| token.to_string()).unwrap_or_default();
-    [group.name, leader.id, token, group.candidates.to_string(), leader.value]
+    [group.name, marked_id(&leader), token, group.candidates.to_string(), leader.value]
 }

@@ -2,6 +2,7 @@
 
 pub mod campaign;
 mod console;
+pub mod drain;
 pub mod exit;
 mod gate;
 mod lines;

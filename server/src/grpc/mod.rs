@@ -120,6 +120,23 @@ impl Leadership for Service {
         self.delete(request).await
     }
 
+    async fn drain(&self, request: Request<proto::DrainRequest>) -> Reply<proto::DrainResponse> {
+        let Answer::Drained { kept } = self.ask(request).await? else { return Err(mismatch()) };
+        let kept_groups = kept.iter().take(tenure_core::limits::LARGEST_PAGE).map(ToString::to_string).collect();
+        Ok(Response::new(proto::DrainResponse { kept: kept.len().try_into().unwrap_or(u32::MAX), kept_groups }))
+    }
+
+    async fn undrain(&self, request: Request<proto::UndrainRequest>) -> Reply<proto::UndrainResponse> {
+        let Answer::Undrained { was_drained } = self.ask(request).await? else { return Err(mismatch()) };
+        Ok(Response::new(proto::UndrainResponse { was_drained }))
+    }
+
+    async fn list_drains(&self, request: Request<proto::ListDrainsRequest>) -> Reply<proto::ListDrainsResponse> {
+        let peer = Call::of(&request)?.peer;
+        let Answer::Drains(hosts) = self.ask(request).await? else { return Err(mismatch()) };
+        meter::answer(proto::ListDrainsResponse { hosts }, &peer)
+    }
+
     async fn get_cluster(&self, request: Request<proto::GetClusterRequest>) -> Reply<proto::GetClusterResponse> {
         let pinned = Call::of(&request)?.cluster_id;
         let store = self.engine.inspect(move |broker| broker.identity(pinned.as_deref())).await;

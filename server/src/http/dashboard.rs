@@ -91,10 +91,10 @@ async fn queue(
     Ok(Json(queue.into_iter().take(QUEUE_SHOWN).map(participant).collect()))
 }
 
-fn participant(Participant { id, handle, token, priority, value, stopping }: Participant) -> Value {
+fn participant(Participant { id, handle, token, priority, value, stopping, drained }: Participant) -> Value {
     let handle = handle.map(|handle| handle.to_string());
     json!({ "id": id, "handle": handle, "token": token.to_string(), "priority": priority, "value": value,
-"stopping": stopping.map(Reason::name) })
+"stopping": stopping.map(Reason::name), "drained": drained })
 }
 
 fn summary(Summary { name, leader, candidates, led_for }: Summary) -> Value {

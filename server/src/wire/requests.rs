@@ -5,7 +5,7 @@ use tenure_core::{
     Code, Refusal,
     api::{Command, Interest, Join, Listing, Open, Query, Spread, Standing, Testimony},
     limits,
-    names::{GroupName, Handle, check_label, check_size},
+    names::{GroupName, Handle, Host, check_label, check_size},
 };
 
 fn duration(what: &str, duration: Option<prost_types::Duration>) -> Result<Option<Duration>, Refusal> {
@@ -154,6 +154,24 @@ impl IntoQuery for proto::EvictRequest {
             candidate: self.candidate,
             timeout: timeout(self.timeout)?,
         })
+    }
+}
+
+impl IntoQuery for proto::DrainRequest {
+    fn into_query(self) -> Result<Query, Refusal> {
+        Ok(Query::Drain { host: Host::new(&self.host)?, timeout: timeout(self.timeout)? })
+    }
+}
+
+impl IntoQuery for proto::UndrainRequest {
+    fn into_query(self) -> Result<Query, Refusal> {
+        Host::new(&self.host).map(Query::Undrain)
+    }
+}
+
+impl IntoQuery for proto::ListDrainsRequest {
+    fn into_query(self) -> Result<Query, Refusal> {
+        Ok(Query::Drains)
     }
 }
 

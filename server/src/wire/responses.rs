@@ -94,7 +94,7 @@ fn reason(reason: Reason) -> proto::Reason {
         Reason::Resigned => proto::Reason::Resigned,
         Reason::Expired => proto::Reason::Expired,
         Reason::Removed => proto::Reason::Removed,
-        Reason::Transferred => proto::Reason::Transferred,
+        Reason::Transferred | Reason::Drained => proto::Reason::Transferred,
         Reason::Evicted => proto::Reason::Evicted,
         Reason::Preempted => proto::Reason::Preempted,
         Reason::Rebalanced => proto::Reason::Rebalanced,
@@ -102,7 +102,9 @@ fn reason(reason: Reason) -> proto::Reason {
     }
 }
 
-pub fn participant(Participant { id, handle, token, priority, value, stopping }: Participant) -> proto::Participant {
+pub fn participant(
+    Participant { id, handle, token, priority, value, stopping, drained }: Participant,
+) -> proto::Participant {
     let foreign = handle.is_none();
     proto::Participant {
         id,
@@ -111,6 +113,7 @@ pub fn participant(Participant { id, handle, token, priority, value, stopping }:
         priority,
         value,
         foreign,
+        drained,
         stopping: stopping.map_or(proto::Reason::Unspecified, reason).into(),
     }
 }

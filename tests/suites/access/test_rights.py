@@ -25,7 +25,7 @@ ON_A_GROUP = {
     "Evict": (pb.EvictRequest(group="a/1", candidate="x"), "administer", "NOT_FOUND"),
 }
 # The others have tests of their own, below or in the conformance suite, or say nothing of any group.
-OTHER_CALLS = {"Session", "Watch", "ListGroups", "GetCluster"}
+OTHER_CALLS = {"Session", "Watch", "ListGroups", "GetCluster", "Drain", "Undrain", "ListDrains"}
 PROBES = {"/healthz", "/readyz"}
 PAGES = {"/", "/dashboard.css", "/dashboard.js", "/icon.svg", "/metrics", "/api/state", "/api/queue"}
 

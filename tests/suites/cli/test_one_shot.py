@@ -22,6 +22,7 @@ def test_leader_shows_the_queue_with_handles(lab, broker, ask):
     leader = {"id": "a", "handle": first, "token": token, "priority": 0, "value": "10.0.0.7", "foreign": False}
     waiter = {"id": "b", "handle": second, "token": None, "priority": -2, "value": "", "foreign": False}
     leader["stopping"] = waiter["stopping"] = None
+    leader["drained"] = waiter["drained"] = False
     shown = json.loads(ask("leader", "x", "--json").stdout)
     assert shown == {"group": "x", "state": "led", **leader, "queue": [leader, waiter]}
 

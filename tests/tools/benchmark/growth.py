@@ -29,8 +29,13 @@ class Queue:
         session.expect_many(1, "waiting", "elected")
         return candidacy
 
+    def catch_up(self, group: str) -> None:
+        """Makes sure that both brokers know of the last join, so that the successor is certain."""
+        for each in self.brokers:
+            each.api.check_token(group, 0)
+
     def transactions(self) -> int:
-        """How many transactions have changed a queue or a note, once the brokers have no write left to make."""
+        """ZooKeeper's count of transactions, heartbeats included, once the brokers have no write left to make."""
         until(
             lambda: not any(each.metrics()["tenure_store_writes_in_flight"] for each in self.brokers), "the last write"
         )
@@ -49,6 +54,7 @@ def priorities(lab: Lab, size: Size) -> Iterator[tuple[str, str]]:
         for _ in range(rounds):
             successor = max(waiters, key=lambda waiter: waiter.join.priority)
             waiters.remove(successor)
+            queue.catch_up(group)
             began = now()
             leader.leave()
             successor.elected()

@@ -297,6 +297,9 @@ pub struct Participant {
     /// other than the leader's own show it after a quarter of a second.
     #[prost(enumeration = "Reason", tag = "7")]
     pub stopping: i32,
+    /// Its host is drained, so it leads only if nobody else can. Set in `GetLeader` and `ListGroups`.
+    #[prost(bool, tag = "8")]
+    pub drained: bool,
 }
 /// The group to follow.
 #[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
@@ -381,7 +384,8 @@ pub struct GetLeaderResponse {
     /// Absent when the group is vacant.
     #[prost(message, optional, tag = "1")]
     pub leader: ::core::option::Option<Participant>,
-    /// The leader, then the others in the order in which they are due to lead.
+    /// The leader, then the others in the order in which they are due to lead. A long queue may have waiters and no
+    /// leader for a moment. Its first participant then has no token.
     #[prost(message, repeated, tag = "2")]
     pub queue: ::prost::alloc::vec::Vec<Participant>,
 }
@@ -586,6 +590,48 @@ pub struct DeleteCheckpointResponse {
     #[prost(bool, tag = "1")]
     pub existed: bool,
 }
+/// The host to drain.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct DrainRequest {
+    /// Covers the candidates whose id is this, or starts with this and a colon, in any case of its ASCII letters.
+    #[prost(string, tag = "1")]
+    pub host: ::prost::alloc::string::String,
+    /// The default is 30 s, and the most is 5 minutes.
+    #[prost(message, optional, tag = "2")]
+    pub timeout: ::core::option::Option<::prost_types::Duration>,
+}
+/// What the drained host still leads, since nobody else can take it.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct DrainResponse {
+    /// How many groups that is.
+    #[prost(uint32, tag = "1")]
+    pub kept: u32,
+    /// The names of the first 1,000.
+    #[prost(string, repeated, tag = "2")]
+    pub kept_groups: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
+/// The host that may lead again.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct UndrainRequest {
+    #[prost(string, tag = "1")]
+    pub host: ::prost::alloc::string::String,
+}
+/// The host is not drained now.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct UndrainResponse {
+    #[prost(bool, tag = "1")]
+    pub was_drained: bool,
+}
+/// Asks for the drained hosts.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListDrainsRequest {}
+/// The drained hosts.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListDrainsResponse {
+    /// In lower case and in byte order.
+    #[prost(string, repeated, tag = "1")]
+    pub hosts: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
+}
 /// Asks for the cluster's identity.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct GetClusterRequest {}
@@ -645,7 +691,7 @@ pub enum Reason {
     Expired = 2,
     /// Its node is gone from the store, or its broker died before it had deleted the previous leader's node.
     Removed = 3,
-    /// An operator transferred the lead.
+    /// An operator transferred the lead, or drained its host.
     Transferred = 4,
     /// An operator evicted it.
     Evicted = 5,
@@ -1077,8 +1123,9 @@ pub mod leadership_client {
         }
         /// Asks the leader to stop, and answers when the successor has been elected. The old leader may take as long as its
         /// work needs, unless the request says `force`, and then queues again.
-        /// NOT_FOUND: no such candidate. FAILED_PRECONDITION: an ambiguous id, nobody to hand over to, or a Curator or kazoo
-        /// candidate in the way. ABORTED: the successor left, or another transfer is under way that this one does not override
+        /// NOT_FOUND: no such candidate. FAILED_PRECONDITION: an ambiguous id, nobody to hand over to, a drained successor,
+        /// or a Curator or kazoo candidate in the way.
+        /// ABORTED: the successor left, or another transfer is under way that this one does not override
         /// by `force`. DEADLINE_EXCEEDED: the timeout passed; a leader that was already asked to stop still stops.
         pub async fn transfer(
             &mut self,
@@ -1228,6 +1275,81 @@ pub mod leadership_client {
             let mut req = request.into_request();
             req.extensions_mut()
                 .insert(GrpcMethod::new("tenure.v1.Leadership", "DeleteCheckpoint"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Moves all leads off a host, and keeps it from leading until `Undrain`. Its leaders are asked to stop as in a transfer,
+        /// and the call answers when others have taken all that they can. A drained host still leads where nobody else could.
+        /// The call may be repeated. DEADLINE_EXCEEDED: the timeout passed; the drain stays, and its moves go on.
+        /// ABORTED: the host was undrained meanwhile. RESOURCE_EXHAUSTED: 1,000 hosts are drained already.
+        pub async fn drain(
+            &mut self,
+            request: impl tonic::IntoRequest<super::DrainRequest>,
+        ) -> std::result::Result<tonic::Response<super::DrainResponse>, tonic::Status> {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = crate::proto::Codec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/tenure.v1.Leadership/Drain",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("tenure.v1.Leadership", "Drain"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Lets a drained host lead again.
+        pub async fn undrain(
+            &mut self,
+            request: impl tonic::IntoRequest<super::UndrainRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::UndrainResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = crate::proto::Codec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/tenure.v1.Leadership/Undrain",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("tenure.v1.Leadership", "Undrain"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Lists the drained hosts.
+        pub async fn list_drains(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ListDrainsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListDrainsResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = crate::proto::Codec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/tenure.v1.Leadership/ListDrains",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("tenure.v1.Leadership", "ListDrains"));
             self.inner.unary(req, path, codec).await
         }
         /// Identifies the store behind this broker. Compare the ids of all brokers that you can reach before you lead.
@@ -1399,8 +1521,9 @@ pub mod leadership_server {
         >;
         /// Asks the leader to stop, and answers when the successor has been elected. The old leader may take as long as its
         /// work needs, unless the request says `force`, and then queues again.
-        /// NOT_FOUND: no such candidate. FAILED_PRECONDITION: an ambiguous id, nobody to hand over to, or a Curator or kazoo
-        /// candidate in the way. ABORTED: the successor left, or another transfer is under way that this one does not override
+        /// NOT_FOUND: no such candidate. FAILED_PRECONDITION: an ambiguous id, nobody to hand over to, a drained successor,
+        /// or a Curator or kazoo candidate in the way.
+        /// ABORTED: the successor left, or another transfer is under way that this one does not override
         /// by `force`. DEADLINE_EXCEEDED: the timeout passed; a leader that was already asked to stop still stops.
         async fn transfer(
             &self,
@@ -1448,6 +1571,27 @@ pub mod leadership_server {
             request: tonic::Request<super::DeleteCheckpointRequest>,
         ) -> std::result::Result<
             tonic::Response<super::DeleteCheckpointResponse>,
+            tonic::Status,
+        >;
+        /// Moves all leads off a host, and keeps it from leading until `Undrain`. Its leaders are asked to stop as in a transfer,
+        /// and the call answers when others have taken all that they can. A drained host still leads where nobody else could.
+        /// The call may be repeated. DEADLINE_EXCEEDED: the timeout passed; the drain stays, and its moves go on.
+        /// ABORTED: the host was undrained meanwhile. RESOURCE_EXHAUSTED: 1,000 hosts are drained already.
+        async fn drain(
+            &self,
+            request: tonic::Request<super::DrainRequest>,
+        ) -> std::result::Result<tonic::Response<super::DrainResponse>, tonic::Status>;
+        /// Lets a drained host lead again.
+        async fn undrain(
+            &self,
+            request: tonic::Request<super::UndrainRequest>,
+        ) -> std::result::Result<tonic::Response<super::UndrainResponse>, tonic::Status>;
+        /// Lists the drained hosts.
+        async fn list_drains(
+            &self,
+            request: tonic::Request<super::ListDrainsRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListDrainsResponse>,
             tonic::Status,
         >;
         /// Identifies the store behind this broker. Compare the ids of all brokers that you can reach before you lead.
@@ -2116,6 +2260,139 @@ pub mod leadership_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = DeleteCheckpointSvc(inner);
+                        let codec = crate::proto::Codec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/tenure.v1.Leadership/Drain" => {
+                    #[allow(non_camel_case_types)]
+                    struct DrainSvc<T: Leadership>(pub Arc<T>);
+                    impl<T: Leadership> tonic::server::UnaryService<super::DrainRequest>
+                    for DrainSvc<T> {
+                        type Response = super::DrainResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::DrainRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Leadership>::drain(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = DrainSvc(inner);
+                        let codec = crate::proto::Codec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/tenure.v1.Leadership/Undrain" => {
+                    #[allow(non_camel_case_types)]
+                    struct UndrainSvc<T: Leadership>(pub Arc<T>);
+                    impl<
+                        T: Leadership,
+                    > tonic::server::UnaryService<super::UndrainRequest>
+                    for UndrainSvc<T> {
+                        type Response = super::UndrainResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::UndrainRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Leadership>::undrain(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = UndrainSvc(inner);
+                        let codec = crate::proto::Codec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/tenure.v1.Leadership/ListDrains" => {
+                    #[allow(non_camel_case_types)]
+                    struct ListDrainsSvc<T: Leadership>(pub Arc<T>);
+                    impl<
+                        T: Leadership,
+                    > tonic::server::UnaryService<super::ListDrainsRequest>
+                    for ListDrainsSvc<T> {
+                        type Response = super::ListDrainsResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ListDrainsRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Leadership>::list_drains(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ListDrainsSvc(inner);
                         let codec = crate::proto::Codec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(

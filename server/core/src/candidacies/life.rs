@@ -242,6 +242,7 @@ impl Life<'_, '_> {
         let want = self.want();
         let Candidacy { entry, phase, placement, .. } = &mut *self.candidacy;
         let group = self.cx.mirror.group(&entry.group);
+        entry.is_drained = self.cx.mirror.is_drained(&entry.id);
         // The adoption deletes the earlier attempt's notes, so remember now whether the leader had been asked to stop.
         if let Phase::Resuming(Resume::Leader(stopping @ None)) = phase {
             *stopping = group.stopping(entry.handle);

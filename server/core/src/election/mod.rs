@@ -82,7 +82,8 @@ impl Election {
         if candidacy.phase().token().is_some() {
             return review_leader(line, key, head).into_iter().collect();
         }
-        if !candidacy.is_movable() {
+        // A head whose host has just been drained waits for its note, so that all brokers agree on who is due.
+        if !candidacy.is_movable() || candidacy.entry().is_drained != line.group.is_drained(head) {
             return Decisions::new();
         }
         match line.due().filter(|due| due.sequence != head.sequence) {
@@ -147,9 +148,13 @@ fn review_leader(line: Line, key: Key, leader: &Node) -> Option<Decision> {
     match line.favourite() {
         Some(favourite) if favourite.node == leader => Some(Decision::Withdraw(favourite.request)),
         Some(favourite) => Some(Decision::AskToStop(key, Reason::Transferred, favourite.urgency)),
+        None if line.group.is_drained(leader) && line.due().is_some_and(|due| !line.group.is_drained(due)) => {
+            Some(Decision::AskToStop(key, Reason::Drained, Urgency::Patient))
+        }
         None => {
             let mut higher = line.by_rank().take_while(|node| node.priority() > leader.priority());
-            let is_preempted = higher.any(|node| node.claim().is_some_and(|claim| claim.preempt));
+            let is_preempted =
+                higher.any(|node| node.claim().is_some_and(|claim| claim.preempt) && !line.group.is_drained(node));
             is_preempted.then_some(Decision::AskToStop(key, Reason::Preempted, Urgency::Patient))
         }
     }

@@ -23,7 +23,7 @@ use crate::{
     Code, Invariant, Refusal, Time,
     effects::Effects,
     entries::{Collection, Names},
-    names::{GroupName, Handle, Node, Note, Shares},
+    names::{GroupName, Handle, Host, Node, Note, Shares},
     require,
     store::{Dir, Op, Path, Shelf},
 };
@@ -74,6 +74,12 @@ impl Mirror {
     /// The names in a mirrored collection.
     pub fn entries(&self, collection: Collection) -> &BTreeSet<String> {
         self.entries.of(collection)
+    }
+
+    /// Whether a candidate with this id is on a drained host.
+    pub fn is_drained(&self, id: &str) -> bool {
+        let hosts = self.entries(Collection::Drains);
+        !hosts.is_empty() && Host::any_of(id, |host| hosts.contains(host))
     }
 
     pub fn is_kept(&self, name: &GroupName) -> bool {

@@ -1,12 +1,14 @@
 //! The names of groups and of what Tenure stores for them. `docs/zookeeper.md` gives the format.
 
 mod group;
+mod host;
 mod node;
 mod note;
 mod share;
 
 pub use group::{GroupName, check_path};
 pub(crate) use group::{escape, unescape};
+pub use host::Host;
 pub use node::{Claim, Handle, Node, Origin, Rank, Sequence, Who};
 pub use note::{Ask, Note, Request, Topic, Urgency};
 pub use share::{Share, Shares, Style};

@@ -17,6 +17,8 @@ pub struct Entry {
     pub priority: i32,
     pub preempt: bool,
     pub spread: Option<Box<Spread>>,
+    /// Whether the mirror listed the id's host as drained when the candidacy last looked.
+    pub is_drained: bool,
     value: Box<str>,
     value_version: u32,
 }
@@ -25,19 +27,22 @@ pub struct Entry {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Notes {
     pub value: Option<u32>,
+    pub drained: bool,
     pub stopping: Option<Reason>,
 }
 
 impl Notes {
     pub fn topics(self) -> impl Iterator<Item = Topic> {
-        self.value.map(Topic::Value).into_iter().chain(self.stopping.map(Topic::Stopping))
+        [self.value.map(Topic::Value), self.drained.then_some(Topic::Drained), self.stopping.map(Topic::Stopping)]
+            .into_iter()
+            .flatten()
     }
 }
 
 impl Entry {
     pub fn new(Join { group, id, handle, priority, preempt, value, spread }: Join, attempt: u32) -> Self {
         let (id, spread, value) = (id.into(), spread.map(Box::new), value.into());
-        Self { group, id, handle, attempt, priority, preempt, spread, value, value_version: 0 }
+        Self { group, id, handle, attempt, priority, preempt, spread, value, value_version: 0, is_drained: false }
     }
 
     pub fn value(&self) -> &str {
@@ -56,7 +61,8 @@ impl Entry {
     /// The notes that should be in the store. A candidacy in a shared group has a value note even without a value,
     /// because that note is how other brokers learn of the group.
     pub fn notes(&self, stopping: Option<Reason>) -> Notes {
-        Notes { value: (!self.value.is_empty() || self.group.is_shared()).then_some(self.value_version), stopping }
+        let value = (!self.value.is_empty() || self.group.is_shared()).then_some(self.value_version);
+        Notes { value, drained: self.is_drained, stopping }
     }
 
     pub fn note(&self, topic: Topic) -> Note {

@@ -46,6 +46,7 @@ impl Description {
             Participant { handle: node.handle(), priority: node.priority(), ..Participant::default() };
         if audience == Audience::Query {
             let asked_here = local.and_then(|local| local.phase().stop()).map(|stop| stop.reason);
+            participant.drained = line.group.is_drained(node);
             participant.stopping = asked_here.or_else(|| line.group.stopping(node.handle()?));
         }
         let value_note = line.group.value_of(node);

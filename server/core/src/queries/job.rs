@@ -1,6 +1,7 @@
 //! The kinds of query, each with its own state.
 
 use super::{
+    drains::{Drain, Undrain},
     lookups::{Page, TokenCheck},
     steering::{Goal, Steering},
     survey::Survey,
@@ -20,6 +21,9 @@ pub enum Job {
     CheckToken(GroupName, TokenCheck),
     List(Page),
     Steer(GroupName, Steering),
+    Drain(Drain),
+    Undrain(Undrain),
+    Drains,
 }
 
 impl Job {
@@ -37,6 +41,9 @@ impl Job {
                 let urgency = if force { Urgency::Forced } else { Urgency::Patient };
                 return steer(group, Goal::Transfer { to, urgency }, timeout);
             }
+            Query::Drain { host, timeout } => return (Self::Drain(Drain::new(host, timeout)), timeout),
+            Query::Undrain(host) => Self::Undrain(Undrain::new(host)),
+            Query::Drains => Self::Drains,
             Query::Evict { group, candidate, timeout } => return steer(group, Goal::Evict { candidate }, timeout),
         };
         (lookup, limits::LOOKUP_TIMEOUT)
@@ -47,7 +54,7 @@ impl Job {
             Self::Observe(group) | Self::Leader(group) | Self::CheckToken(group, _) | Self::Steer(group, _) => {
                 Some(group)
             }
-            Self::Survey(_) | Self::List(_) => None,
+            Self::Survey(_) | Self::List(_) | Self::Drain(_) | Self::Undrain(_) | Self::Drains => None,
         }
     }
 
@@ -66,13 +73,14 @@ impl Job {
 
     /// Whether an answer from a store that has just lost its majority could do harm.
     pub fn needs_quorum(&self) -> bool {
-        matches!(self, Self::CheckToken(..) | Self::Steer(..))
+        matches!(self, Self::CheckToken(..) | Self::Steer(..) | Self::Drain(_) | Self::Undrain(_))
     }
 
     pub fn timed_out(&self) -> Result<Answer, Refusal> {
         match self {
             Self::CheckToken(_, TokenCheck::Lingering(_)) => Ok(Answer::TokenIsCurrent(false)),
             Self::Steer(_, steering) => Err(steering.timed_out()),
+            Self::Drain(drain) => Err(drain.timed_out()),
             _ => Err(Code::Unavailable.because("this broker's store did not answer in time")),
         }
     }

@@ -1,4 +1,4 @@
-//! Lookups, transfers, evictions and observers.
+//! Lookups, transfers, evictions, drains and observers.
 //!
 //! All queries take one course: sync, look at the mirror, read what is missing, perhaps wait for a change, and answer.
 //!
@@ -6,6 +6,7 @@
 //! No query changes a candidacy.
 
 mod describe;
+mod drains;
 mod job;
 mod lookups;
 mod observers;
@@ -25,6 +26,7 @@ use crate::{
     candidacies::Candidacies,
     effects::{Effects, Timer},
     election::Scene,
+    entries::{self, Commit},
     limits,
     mirror::{Condition, Mirror, note_path, unreadable},
     names::{GroupName, Note, Request},
@@ -64,6 +66,7 @@ impl OpenQuery {
 struct Waits {
     syncs: Syncs<QueryId>,
     reads: BTreeMap<OpId, (QueryId, Description)>,
+    commits: BTreeMap<OpId, QueryId>,
     changes: HashMap<GroupName, Vec<QueryId>>,
 }
 
@@ -190,6 +193,12 @@ impl Queries {
         }
     }
 
+    pub fn committed(&mut self, id: OpId, outcome: &entries::Outcome, cx: &mut Context) {
+        if let Some(query) = self.waits.commits.remove(&id) {
+            self.take_step(query, drains::committed(outcome), cx);
+        }
+    }
+
     pub fn sweep(&mut self, effects: &mut Effects) {
         self.withdrawals.sweep(effects);
     }
@@ -249,6 +258,9 @@ impl Queries {
             (None, Job::CheckToken(group, _)) => Step::describe_head(scene.line(group)),
             (None, Job::List(page)) => page.look(scene, cx.effects.now()),
             (None, Job::Steer(group, steering)) => steering.look(scene.line(group)),
+            (None, Job::Drain(drain)) => drain.look(scene, cx.effects.now()),
+            (None, Job::Undrain(undrain)) => undrain.look(cx.mirror),
+            (None, Job::Drains) => drains::list(cx.mirror),
         };
         self.take_step(id, step, cx);
     }
@@ -265,13 +277,16 @@ impl Queries {
         let scene = Scene { mirror: cx.mirror, candidacies: cx.candidacies };
         let step = match job {
             Job::List(page) => page.complete(participants),
+            Job::Drain(drain) => drain.described(scene, participants),
             Job::CheckToken(group, check) => {
                 check.judge(scene.line(group), queue(participants).first(), cx.effects.now())
             }
             Job::Steer(group, steering) => {
                 steering.described(scene.line(group), queue(participants), &self.withdrawals)
             }
-            Job::Leader(_) | Job::Observe(_) | Job::Survey(_) => Step::Answer(Ok(Answer::Queue(queue(participants)))),
+            Job::Leader(_) | Job::Observe(_) | Job::Survey(_) | Job::Undrain(_) | Job::Drains => {
+                Step::Answer(Ok(Answer::Queue(queue(participants))))
+            }
         };
         self.take_step(id, step, cx);
     }
@@ -297,6 +312,16 @@ impl Queries {
                 open.groups.push(cx.mirror.keep(&group, cx.effects));
                 self.waits.changes.entry(group).or_default().push(id);
                 open.move_deadline(id, cx.effects.now() + limits::LOOKUP_TIMEOUT, cx.effects);
+            }
+            (Step::Watch(group), _) => {
+                if open.groups.last() != Some(&group) {
+                    open.groups.push(cx.mirror.keep(&group, cx.effects));
+                }
+                self.waits.changes.entry(group).or_default().push(id);
+            }
+            (Step::Commit(change), _) => {
+                let request = entries::Request::Commit(Commit { node: None, changes: vec![change] });
+                self.waits.commits.insert(cx.effects.request(|id| request.op(id)), id);
             }
             (Step::Write(request), Some(group)) => {
                 let steps =

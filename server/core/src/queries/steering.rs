@@ -147,6 +147,10 @@ fn plan_transfer(
             Code::FailedPrecondition.because(format!("{group:?} has no waiting candidate to hand over to"))
         })?,
     };
+    if target.drained && queue.iter().any(|participant| !participant.drained) {
+        let message = format!("the host of {:?} is drained; see `tenure drain` and `tenure undrain`", target.id);
+        return Err(Code::FailedPrecondition.because(message));
+    }
     let ahead: Vec<_> = queue.iter().take_while(|participant| !std::ptr::eq(*participant, target)).collect();
     match (target.handle, &ahead[..]) {
         (None, [Participant { handle: Some(leader), .. }]) => Ok((Ask::Yield(urgency), *leader)),

@@ -5,6 +5,7 @@ use crate::{
     Refusal, Time,
     api::Answer,
     election::Line,
+    entries::Change,
     names::{GroupName, Request},
 };
 
@@ -17,6 +18,10 @@ pub enum Step {
     Wait(Option<Time>),
     /// Look again when this group changes. The query is making progress, so its timeout starts again.
     WaitFor(GroupName),
+    /// Look again when this group changes, and keep the query's deadline.
+    Watch(GroupName),
+    /// Make this change to the list of drained hosts, sync, and look again.
+    Commit(Change),
     /// Write this request's note, sync, and look again.
     Write(Request),
     Answer(Result<Answer, Refusal>),

@@ -61,7 +61,7 @@ class _ReasonEnumTypeWrapper(google.protobuf.internal.enum_type_wrapper._EnumTyp
     REASON_REMOVED: _Reason.ValueType  # 3
     """Its node is gone from the store, or its broker died before it had deleted the previous leader's node."""
     REASON_TRANSFERRED: _Reason.ValueType  # 4
-    """An operator transferred the lead."""
+    """An operator transferred the lead, or drained its host."""
     REASON_EVICTED: _Reason.ValueType  # 5
     """An operator evicted it."""
     REASON_PREEMPTED: _Reason.ValueType  # 6
@@ -82,7 +82,7 @@ REASON_EXPIRED: Reason.ValueType  # 2
 REASON_REMOVED: Reason.ValueType  # 3
 """Its node is gone from the store, or its broker died before it had deleted the previous leader's node."""
 REASON_TRANSFERRED: Reason.ValueType  # 4
-"""An operator transferred the lead."""
+"""An operator transferred the lead, or drained its host."""
 REASON_EVICTED: Reason.ValueType  # 5
 """An operator evicted it."""
 REASON_PREEMPTED: Reason.ValueType  # 6
@@ -731,6 +731,7 @@ class Participant(google.protobuf.message.Message):
     VALUE_FIELD_NUMBER: builtins.int
     FOREIGN_FIELD_NUMBER: builtins.int
     STOPPING_FIELD_NUMBER: builtins.int
+    DRAINED_FIELD_NUMBER: builtins.int
     id: builtins.str
     handle: builtins.str
     """Names the candidacy in `Transfer` and `Evict`. Empty for a foreign participant."""
@@ -744,6 +745,8 @@ class Participant(google.protobuf.message.Message):
     """Set for a leader that has been asked to stop and is being waited for, in `GetLeader` and `ListGroups`. Brokers
     other than the leader's own show it after a quarter of a second.
     """
+    drained: builtins.bool
+    """Its host is drained, so it leads only if nobody else can. Set in `GetLeader` and `ListGroups`."""
     def __init__(
         self,
         *,
@@ -754,8 +757,9 @@ class Participant(google.protobuf.message.Message):
         value: builtins.str = ...,
         foreign: builtins.bool = ...,
         stopping: global___Reason.ValueType = ...,
+        drained: builtins.bool = ...,
     ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["foreign", b"foreign", "handle", b"handle", "id", b"id", "priority", b"priority", "stopping", b"stopping", "token", b"token", "value", b"value"]) -> None: ...
+    def ClearField(self, field_name: typing.Literal["drained", b"drained", "foreign", b"foreign", "handle", b"handle", "id", b"id", "priority", b"priority", "stopping", b"stopping", "token", b"token", "value", b"value"]) -> None: ...
 
 global___Participant = Participant
 
@@ -952,7 +956,9 @@ class GetLeaderResponse(google.protobuf.message.Message):
 
     @property
     def queue(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___Participant]:
-        """The leader, then the others in the order in which they are due to lead."""
+        """The leader, then the others in the order in which they are due to lead. A long queue may have waiters and no
+        leader for a moment. Its first participant then has no token.
+        """
 
     def __init__(
         self,
@@ -1435,6 +1441,121 @@ class DeleteCheckpointResponse(google.protobuf.message.Message):
     def ClearField(self, field_name: typing.Literal["existed", b"existed"]) -> None: ...
 
 global___DeleteCheckpointResponse = DeleteCheckpointResponse
+
+@typing.final
+class DrainRequest(google.protobuf.message.Message):
+    """The host to drain."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HOST_FIELD_NUMBER: builtins.int
+    TIMEOUT_FIELD_NUMBER: builtins.int
+    host: builtins.str
+    """Covers the candidates whose id is this, or starts with this and a colon, in any case of its ASCII letters."""
+    @property
+    def timeout(self) -> google.protobuf.duration_pb2.Duration:
+        """The default is 30 s, and the most is 5 minutes."""
+
+    def __init__(
+        self,
+        *,
+        host: builtins.str = ...,
+        timeout: google.protobuf.duration_pb2.Duration | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["timeout", b"timeout"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["host", b"host", "timeout", b"timeout"]) -> None: ...
+
+global___DrainRequest = DrainRequest
+
+@typing.final
+class DrainResponse(google.protobuf.message.Message):
+    """What the drained host still leads, since nobody else can take it."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    KEPT_FIELD_NUMBER: builtins.int
+    KEPT_GROUPS_FIELD_NUMBER: builtins.int
+    kept: builtins.int
+    """How many groups that is."""
+    @property
+    def kept_groups(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """The names of the first 1,000."""
+
+    def __init__(
+        self,
+        *,
+        kept: builtins.int = ...,
+        kept_groups: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["kept", b"kept", "kept_groups", b"kept_groups"]) -> None: ...
+
+global___DrainResponse = DrainResponse
+
+@typing.final
+class UndrainRequest(google.protobuf.message.Message):
+    """The host that may lead again."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HOST_FIELD_NUMBER: builtins.int
+    host: builtins.str
+    def __init__(
+        self,
+        *,
+        host: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["host", b"host"]) -> None: ...
+
+global___UndrainRequest = UndrainRequest
+
+@typing.final
+class UndrainResponse(google.protobuf.message.Message):
+    """The host is not drained now."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    WAS_DRAINED_FIELD_NUMBER: builtins.int
+    was_drained: builtins.bool
+    def __init__(
+        self,
+        *,
+        was_drained: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["was_drained", b"was_drained"]) -> None: ...
+
+global___UndrainResponse = UndrainResponse
+
+@typing.final
+class ListDrainsRequest(google.protobuf.message.Message):
+    """Asks for the drained hosts."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    def __init__(
+        self,
+    ) -> None: ...
+
+global___ListDrainsRequest = ListDrainsRequest
+
+@typing.final
+class ListDrainsResponse(google.protobuf.message.Message):
+    """The drained hosts."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    HOSTS_FIELD_NUMBER: builtins.int
+    @property
+    def hosts(self) -> google.protobuf.internal.containers.RepeatedScalarFieldContainer[builtins.str]:
+        """In lower case and in byte order."""
+
+    def __init__(
+        self,
+        *,
+        hosts: collections.abc.Iterable[builtins.str] | None = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["hosts", b"hosts"]) -> None: ...
+
+global___ListDrainsResponse = ListDrainsResponse
 
 @typing.final
 class GetClusterRequest(google.protobuf.message.Message):

@@ -145,6 +145,21 @@ class LeadershipStub(object):
                 request_serializer=tenure_dot_v1_dot_leadership__pb2.DeleteCheckpointRequest.SerializeToString,
                 response_deserializer=tenure_dot_v1_dot_leadership__pb2.DeleteCheckpointResponse.FromString,
                 _registered_method=True)
+        self.Drain = channel.unary_unary(
+                '/tenure.v1.Leadership/Drain',
+                request_serializer=tenure_dot_v1_dot_leadership__pb2.DrainRequest.SerializeToString,
+                response_deserializer=tenure_dot_v1_dot_leadership__pb2.DrainResponse.FromString,
+                _registered_method=True)
+        self.Undrain = channel.unary_unary(
+                '/tenure.v1.Leadership/Undrain',
+                request_serializer=tenure_dot_v1_dot_leadership__pb2.UndrainRequest.SerializeToString,
+                response_deserializer=tenure_dot_v1_dot_leadership__pb2.UndrainResponse.FromString,
+                _registered_method=True)
+        self.ListDrains = channel.unary_unary(
+                '/tenure.v1.Leadership/ListDrains',
+                request_serializer=tenure_dot_v1_dot_leadership__pb2.ListDrainsRequest.SerializeToString,
+                response_deserializer=tenure_dot_v1_dot_leadership__pb2.ListDrainsResponse.FromString,
+                _registered_method=True)
         self.GetCluster = channel.unary_unary(
                 '/tenure.v1.Leadership/GetCluster',
                 request_serializer=tenure_dot_v1_dot_leadership__pb2.GetClusterRequest.SerializeToString,
@@ -319,8 +334,9 @@ class LeadershipServicer(object):
     def Transfer(self, request, context):
         """Asks the leader to stop, and answers when the successor has been elected. The old leader may take as long as its
         work needs, unless the request says `force`, and then queues again.
-        NOT_FOUND: no such candidate. FAILED_PRECONDITION: an ambiguous id, nobody to hand over to, or a Curator or kazoo
-        candidate in the way. ABORTED: the successor left, or another transfer is under way that this one does not override
+        NOT_FOUND: no such candidate. FAILED_PRECONDITION: an ambiguous id, nobody to hand over to, a drained successor,
+        or a Curator or kazoo candidate in the way.
+        ABORTED: the successor left, or another transfer is under way that this one does not override
         by `force`. DEADLINE_EXCEEDED: the timeout passed; a leader that was already asked to stop still stops.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
@@ -361,6 +377,30 @@ class LeadershipServicer(object):
 
     def DeleteCheckpoint(self, request, context):
         """Deletes a checkpoint, which nothing else does. It needs the right to administer.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Drain(self, request, context):
+        """Moves all leads off a host, and keeps it from leading until `Undrain`. Its leaders are asked to stop as in a transfer,
+        and the call answers when others have taken all that they can. A drained host still leads where nobody else could.
+        The call may be repeated. DEADLINE_EXCEEDED: the timeout passed; the drain stays, and its moves go on.
+        ABORTED: the host was undrained meanwhile. RESOURCE_EXHAUSTED: 1,000 hosts are drained already.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Undrain(self, request, context):
+        """Lets a drained host lead again.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListDrains(self, request, context):
+        """Lists the drained hosts.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -435,6 +475,21 @@ def add_LeadershipServicer_to_server(servicer, server):
                     servicer.DeleteCheckpoint,
                     request_deserializer=tenure_dot_v1_dot_leadership__pb2.DeleteCheckpointRequest.FromString,
                     response_serializer=tenure_dot_v1_dot_leadership__pb2.DeleteCheckpointResponse.SerializeToString,
+            ),
+            'Drain': grpc.unary_unary_rpc_method_handler(
+                    servicer.Drain,
+                    request_deserializer=tenure_dot_v1_dot_leadership__pb2.DrainRequest.FromString,
+                    response_serializer=tenure_dot_v1_dot_leadership__pb2.DrainResponse.SerializeToString,
+            ),
+            'Undrain': grpc.unary_unary_rpc_method_handler(
+                    servicer.Undrain,
+                    request_deserializer=tenure_dot_v1_dot_leadership__pb2.UndrainRequest.FromString,
+                    response_serializer=tenure_dot_v1_dot_leadership__pb2.UndrainResponse.SerializeToString,
+            ),
+            'ListDrains': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListDrains,
+                    request_deserializer=tenure_dot_v1_dot_leadership__pb2.ListDrainsRequest.FromString,
+                    response_serializer=tenure_dot_v1_dot_leadership__pb2.ListDrainsResponse.SerializeToString,
             ),
             'GetCluster': grpc.unary_unary_rpc_method_handler(
                     servicer.GetCluster,
@@ -817,6 +872,87 @@ class Leadership(object):
             '/tenure.v1.Leadership/DeleteCheckpoint',
             tenure_dot_v1_dot_leadership__pb2.DeleteCheckpointRequest.SerializeToString,
             tenure_dot_v1_dot_leadership__pb2.DeleteCheckpointResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Drain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenure.v1.Leadership/Drain',
+            tenure_dot_v1_dot_leadership__pb2.DrainRequest.SerializeToString,
+            tenure_dot_v1_dot_leadership__pb2.DrainResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Undrain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenure.v1.Leadership/Undrain',
+            tenure_dot_v1_dot_leadership__pb2.UndrainRequest.SerializeToString,
+            tenure_dot_v1_dot_leadership__pb2.UndrainResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListDrains(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenure.v1.Leadership/ListDrains',
+            tenure_dot_v1_dot_leadership__pb2.ListDrainsRequest.SerializeToString,
+            tenure_dot_v1_dot_leadership__pb2.ListDrainsResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -186,8 +186,9 @@ class LeadershipStub:
     ]
     """Asks the leader to stop, and answers when the successor has been elected. The old leader may take as long as its
     work needs, unless the request says `force`, and then queues again.
-    NOT_FOUND: no such candidate. FAILED_PRECONDITION: an ambiguous id, nobody to hand over to, or a Curator or kazoo
-    candidate in the way. ABORTED: the successor left, or another transfer is under way that this one does not override
+    NOT_FOUND: no such candidate. FAILED_PRECONDITION: an ambiguous id, nobody to hand over to, a drained successor,
+    or a Curator or kazoo candidate in the way.
+    ABORTED: the successor left, or another transfer is under way that this one does not override
     by `force`. DEADLINE_EXCEEDED: the timeout passed; a leader that was already asked to stop still stops.
     """
 
@@ -226,6 +227,28 @@ class LeadershipStub:
         tenure.v1.leadership_pb2.DeleteCheckpointResponse,
     ]
     """Deletes a checkpoint, which nothing else does. It needs the right to administer."""
+
+    Drain: grpc.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.DrainRequest,
+        tenure.v1.leadership_pb2.DrainResponse,
+    ]
+    """Moves all leads off a host, and keeps it from leading until `Undrain`. Its leaders are asked to stop as in a transfer,
+    and the call answers when others have taken all that they can. A drained host still leads where nobody else could.
+    The call may be repeated. DEADLINE_EXCEEDED: the timeout passed; the drain stays, and its moves go on.
+    ABORTED: the host was undrained meanwhile. RESOURCE_EXHAUSTED: 1,000 hosts are drained already.
+    """
+
+    Undrain: grpc.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.UndrainRequest,
+        tenure.v1.leadership_pb2.UndrainResponse,
+    ]
+    """Lets a drained host lead again."""
+
+    ListDrains: grpc.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.ListDrainsRequest,
+        tenure.v1.leadership_pb2.ListDrainsResponse,
+    ]
+    """Lists the drained hosts."""
 
     GetCluster: grpc.UnaryUnaryMultiCallable[
         tenure.v1.leadership_pb2.GetClusterRequest,
@@ -401,8 +424,9 @@ class LeadershipAsyncStub:
     ]
     """Asks the leader to stop, and answers when the successor has been elected. The old leader may take as long as its
     work needs, unless the request says `force`, and then queues again.
-    NOT_FOUND: no such candidate. FAILED_PRECONDITION: an ambiguous id, nobody to hand over to, or a Curator or kazoo
-    candidate in the way. ABORTED: the successor left, or another transfer is under way that this one does not override
+    NOT_FOUND: no such candidate. FAILED_PRECONDITION: an ambiguous id, nobody to hand over to, a drained successor,
+    or a Curator or kazoo candidate in the way.
+    ABORTED: the successor left, or another transfer is under way that this one does not override
     by `force`. DEADLINE_EXCEEDED: the timeout passed; a leader that was already asked to stop still stops.
     """
 
@@ -441,6 +465,28 @@ class LeadershipAsyncStub:
         tenure.v1.leadership_pb2.DeleteCheckpointResponse,
     ]
     """Deletes a checkpoint, which nothing else does. It needs the right to administer."""
+
+    Drain: grpc.aio.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.DrainRequest,
+        tenure.v1.leadership_pb2.DrainResponse,
+    ]
+    """Moves all leads off a host, and keeps it from leading until `Undrain`. Its leaders are asked to stop as in a transfer,
+    and the call answers when others have taken all that they can. A drained host still leads where nobody else could.
+    The call may be repeated. DEADLINE_EXCEEDED: the timeout passed; the drain stays, and its moves go on.
+    ABORTED: the host was undrained meanwhile. RESOURCE_EXHAUSTED: 1,000 hosts are drained already.
+    """
+
+    Undrain: grpc.aio.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.UndrainRequest,
+        tenure.v1.leadership_pb2.UndrainResponse,
+    ]
+    """Lets a drained host lead again."""
+
+    ListDrains: grpc.aio.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.ListDrainsRequest,
+        tenure.v1.leadership_pb2.ListDrainsResponse,
+    ]
+    """Lists the drained hosts."""
 
     GetCluster: grpc.aio.UnaryUnaryMultiCallable[
         tenure.v1.leadership_pb2.GetClusterRequest,
@@ -630,8 +676,9 @@ class LeadershipServicer(metaclass=abc.ABCMeta):
     ) -> typing.Union[tenure.v1.leadership_pb2.TransferResponse, collections.abc.Awaitable[tenure.v1.leadership_pb2.TransferResponse]]:
         """Asks the leader to stop, and answers when the successor has been elected. The old leader may take as long as its
         work needs, unless the request says `force`, and then queues again.
-        NOT_FOUND: no such candidate. FAILED_PRECONDITION: an ambiguous id, nobody to hand over to, or a Curator or kazoo
-        candidate in the way. ABORTED: the successor left, or another transfer is under way that this one does not override
+        NOT_FOUND: no such candidate. FAILED_PRECONDITION: an ambiguous id, nobody to hand over to, a drained successor,
+        or a Curator or kazoo candidate in the way.
+        ABORTED: the successor left, or another transfer is under way that this one does not override
         by `force`. DEADLINE_EXCEEDED: the timeout passed; a leader that was already asked to stop still stops.
         """
 
@@ -680,6 +727,34 @@ class LeadershipServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[tenure.v1.leadership_pb2.DeleteCheckpointResponse, collections.abc.Awaitable[tenure.v1.leadership_pb2.DeleteCheckpointResponse]]:
         """Deletes a checkpoint, which nothing else does. It needs the right to administer."""
+
+    @abc.abstractmethod
+    def Drain(
+        self,
+        request: tenure.v1.leadership_pb2.DrainRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[tenure.v1.leadership_pb2.DrainResponse, collections.abc.Awaitable[tenure.v1.leadership_pb2.DrainResponse]]:
+        """Moves all leads off a host, and keeps it from leading until `Undrain`. Its leaders are asked to stop as in a transfer,
+        and the call answers when others have taken all that they can. A drained host still leads where nobody else could.
+        The call may be repeated. DEADLINE_EXCEEDED: the timeout passed; the drain stays, and its moves go on.
+        ABORTED: the host was undrained meanwhile. RESOURCE_EXHAUSTED: 1,000 hosts are drained already.
+        """
+
+    @abc.abstractmethod
+    def Undrain(
+        self,
+        request: tenure.v1.leadership_pb2.UndrainRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[tenure.v1.leadership_pb2.UndrainResponse, collections.abc.Awaitable[tenure.v1.leadership_pb2.UndrainResponse]]:
+        """Lets a drained host lead again."""
+
+    @abc.abstractmethod
+    def ListDrains(
+        self,
+        request: tenure.v1.leadership_pb2.ListDrainsRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[tenure.v1.leadership_pb2.ListDrainsResponse, collections.abc.Awaitable[tenure.v1.leadership_pb2.ListDrainsResponse]]:
+        """Lists the drained hosts."""
 
     @abc.abstractmethod
     def GetCluster(

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tenure/v1/leadership.proto.
  */
 export const file_tenure_v1_leadership: GenFile = /*@__PURE__*/
-  fileDesc("Chp0ZW51cmUvdjEvbGVhZGVyc2hpcC5wcm90bxIJdGVudXJlLnYxItgBCg5TZXNzaW9uUmVxdWVzdBIdCgRvcGVuGAEgASgLMg8udGVudXJlLnYxLk9wZW4SIQoGcmVzdW1lGAIgAygLMhEudGVudXJlLnYxLlJlc3VtZRIfCgVsZWF2ZRgDIAMoCzIQLnRlbnVyZS52MS5MZWF2ZRIdCgRqb2luGAQgAygLMg8udGVudXJlLnYxLkpvaW4SIwoHcHVibGlzaBgFIAMoCzISLnRlbnVyZS52MS5QdWJsaXNoEh8KBXJlbmV3GAYgASgLMhAudGVudXJlLnYxLlJlbmV3IqsBCgRPcGVuEigKBWxlYXNlGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg8KB2F0dGVtcHQYAiABKA0SIwoHcHJvY2VzcxgDIAEoCzISLnRlbnVyZS52MS5Qcm9jZXNzEhUKDWhpZ2hlc3RfdG9rZW4YBCABKAQSLAoJdGltZV9sZWZ0GAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIj4KB1Byb2Nlc3MSCwoDcGlkGAEgASgNEhUKDXBpZF9uYW1lc3BhY2UYAiABKAkSDwoHYm9vdF9pZBgDIAEoCSLUAQoESm9pbhIRCgljYW5kaWRhY3kYASABKAQSDQoFZ3JvdXAYAiABKAkSCgoCaWQYAyABKAkSDgoGc2VjcmV0GAQgASgMEhAKCHByaW9yaXR5GAUgASgFEg8KB3ByZWVtcHQYBiABKAgSDQoFdmFsdWUYByABKAkSIQoGc3ByZWFkGAggASgLMhEudGVudXJlLnYxLlNwcmVhZBIpCgptZW1iZXJzaGlwGAkgASgLMhUudGVudXJlLnYxLk1lbWJlcnNoaXASDgoGbWVtYmVyGAogASgEIiUKBlNwcmVhZBILCgNzZXQYASABKAkSDgoGc2hhcmRzGAIgASgNIioKCk1lbWJlcnNoaXASDQoFY291bnQYASABKA0SDQoFc2xvdHMYAiABKAgiTgoGUmVzdW1lEh0KBGpvaW4YASABKAsyDy50ZW51cmUudjEuSm9pbhIlCghzdGFuZGluZxgCIAEoDjITLnRlbnVyZS52MS5TdGFuZGluZyIqCgVMZWF2ZRIRCgljYW5kaWRhY3kYASABKAQSDgoGZmFpbGVkGAIgASgIIisKB1B1Ymxpc2gSEQoJY2FuZGlkYWN5GAEgASgEEg0KBXZhbHVlGAIgASgJIhYKBVJlbmV3Eg0KBXN0YW1wGAEgASgEInsKD1Nlc3Npb25SZXNwb25zZRIhCgZvcGVuZWQYASABKAsyES50ZW51cmUudjEuT3BlbmVkEiAKBmV2ZW50cxgCIAMoCzIQLnRlbnVyZS52MS5FdmVudBIjCgdyZW5ld2VkGAMgASgLMhIudGVudXJlLnYxLlJlbmV3ZWQijAEKBk9wZW5lZBISCgpjbHVzdGVyX2lkGAEgASgJEigKBWxlYXNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEgwKBHRpZWQYAyABKAgSIQoGbGltaXRzGAQgASgLMhEudGVudXJlLnYxLkxpbWl0cxITCgt0aWVfd2FybmluZxgFIAEoCSKtAQoGTGltaXRzEi4KC3JlbmV3X2V2ZXJ5GAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEisKCHBhdGllbmNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg0KBWJhdGNoGAMgASgNEg4KBndpbmRvdxgEIAEoDRISCgpuYW1lX2J5dGVzGAUgASgNEhMKC3ZhbHVlX2J5dGVzGAYgASgNIkYKB1JlbmV3ZWQSDQoFc3RhbXAYASABKAQSLAoJdmFsaWRfZm9yGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uItUBCgVFdmVudBIRCgljYW5kaWRhY3kYASABKAQSJQoHd2FpdGluZxgCIAEoCzISLnRlbnVyZS52MS5XYWl0aW5nSAASJQoHZWxlY3RlZBgDIAEoCzISLnRlbnVyZS52MS5FbGVjdGVkSAASHwoEc3RvcBgEIAEoCzIPLnRlbnVyZS52MS5TdG9wSAASHwoEbG9zdBgFIAEoCzIPLnRlbnVyZS52MS5Mb3N0SAASIQoFb2ZmZXIYBiABKAsyEC50ZW51cmUudjEuT2ZmZXJIAEIGCgRraW5kIgkKB1dhaXRpbmciFgoFT2ZmZXISDQoFc2hhcmQYASABKA0iGAoHRWxlY3RlZBINCgV0b2tlbhgBIAEoBCJTCgRTdG9wEiEKBnJlYXNvbhgBIAEoDjIRLnRlbnVyZS52MS5SZWFzb24SKAoFZ3JhY2UYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24ieAoETG9zdBIhCgZyZWFzb24YASABKA4yES50ZW51cmUudjEuUmVhc29uEg8KB21lc3NhZ2UYAiABKAkSDAoEY29kZRgDIAEoBRIuCgtyZXRyeV9hZnRlchgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiKPAQoLUGFydGljaXBhbnQSCgoCaWQYASABKAkSDgoGaGFuZGxlGAIgASgJEg0KBXRva2VuGAMgASgEEhAKCHByaW9yaXR5GAQgASgFEg0KBXZhbHVlGAUgASgJEg8KB2ZvcmVpZ24YBiABKAgSIwoIc3RvcHBpbmcYByABKA4yES50ZW51cmUudjEuUmVhc29uIh8KDk9ic2VydmVSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJIloKD09ic2VydmVSZXNwb25zZRIfCgVzdGF0ZRgBIAEoDjIQLnRlbnVyZS52MS5TdGF0ZRImCgZsZWFkZXIYAiABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQiTAoMV2F0Y2hSZXF1ZXN0EicKCXN1YnNjcmliZRgBIAMoCzIULnRlbnVyZS52MS5TdWJzY3JpYmUSEwoLdW5zdWJzY3JpYmUYAiADKAQiQgoJU3Vic2NyaWJlEhQKDHN1YnNjcmlwdGlvbhgBIAEoBBIMCgRuYW1lGAIgASgJEhEKCWlzX3ByZWZpeBgDIAEoCCJWCg1XYXRjaFJlc3BvbnNlEiEKBmxpbWl0cxgBIAEoCzIRLnRlbnVyZS52MS5MaW1pdHMSIgoHY2hhbmdlcxgCIAMoCzIRLnRlbnVyZS52MS5DaGFuZ2UipwEKBkNoYW5nZRIUCgxzdWJzY3JpcHRpb24YASABKAQSDQoFZ3JvdXAYAiABKAkSHwoFc3RhdGUYAyABKA4yEC50ZW51cmUudjEuU3RhdGUSJgoGbGVhZGVyGAQgASgLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50EhAKCGNvbXBsZXRlGAUgASgIEgwKBGNvZGUYBiABKAUSDwoHbWVzc2FnZRgHIAEoCSIhChBHZXRMZWFkZXJSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJImIKEUdldExlYWRlclJlc3BvbnNlEiYKBmxlYWRlchgBIAEoCzIWLnRlbnVyZS52MS5QYXJ0aWNpcGFudBIlCgVxdWV1ZRgCIAMoCzIWLnRlbnVyZS52MS5QYXJ0aWNpcGFudCJdChFMaXN0R3JvdXBzUmVxdWVzdBIOCgZwcmVmaXgYASABKAkSEQoJcGFnZV9zaXplGAIgASgNEhIKCnBhZ2VfdG9rZW4YAyABKAkSEQoJZm9sZF9zZXRzGAQgASgIIk8KEkxpc3RHcm91cHNSZXNwb25zZRIgCgZncm91cHMYASADKAsyEC50ZW51cmUudjEuR3JvdXASFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIm4KBUdyb3VwEgwKBG5hbWUYASABKAkSJgoGbGVhZGVyGAIgASgLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50EhIKCmNhbmRpZGF0ZXMYAyABKA0SGwoDc2V0GAQgASgLMg4udGVudXJlLnYxLlNldCJSCgNTZXQSDQoFY291bnQYASABKA0SDQoFc2xvdHMYAiABKAgSCwoDbGVkGAMgASgNEiAKBnNoYXJlcxgEIAMoCzIQLnRlbnVyZS52MS5TaGFyZSI/CgVTaGFyZRIKCgJpZBgBIAEoCRIOCgZoYW5kbGUYAiABKAkSDQoFY291bnQYAyABKA0SCwoDbGVkGAQgASgNIjEKEUNoZWNrVG9rZW5SZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEg0KBXRva2VuGAIgASgEIiUKEkNoZWNrVG9rZW5SZXNwb25zZRIPCgdjdXJyZW50GAEgASgIImcKD1RyYW5zZmVyUmVxdWVzdBINCgVncm91cBgBIAEoCRIKCgJ0bxgCIAEoCRIqCgd0aW1lb3V0GAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg0KBWZvcmNlGAQgASgIIjoKEFRyYW5zZmVyUmVzcG9uc2USJgoGbGVhZGVyGAEgASgLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50IlwKDEV2aWN0UmVxdWVzdBINCgVncm91cBgBIAEoCRIRCgljYW5kaWRhdGUYAiABKAkSKgoHdGltZW91dBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiIPCg1FdmljdFJlc3BvbnNlImcKCkNoZWNrcG9pbnQSDQoFZ3JvdXAYASABKAkSDQoFdmFsdWUYAiABKAkSDQoFdG9rZW4YAyABKAQSLAoIc2F2ZWRfYXQYBCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIlYKFVNhdmVDaGVja3BvaW50UmVxdWVzdBINCgVncm91cBgBIAEoCRINCgV0b2tlbhgCIAEoBBINCgV2YWx1ZRgDIAEoCRIQCghzZXF1ZW5jZRgEIAEoBCIYChZTYXZlQ2hlY2twb2ludFJlc3BvbnNlIjQKFEdldENoZWNrcG9pbnRSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEg0KBXRva2VuGAIgASgEIkIKFUdldENoZWNrcG9pbnRSZXNwb25zZRIpCgpjaGVja3BvaW50GAEgASgLMhUudGVudXJlLnYxLkNoZWNrcG9pbnQiPAoWTGlzdENoZWNrcG9pbnRzUmVxdWVzdBIOCgZwcmVmaXgYASABKAkSEgoKcGFnZV90b2tlbhgCIAEoCSJeChdMaXN0Q2hlY2twb2ludHNSZXNwb25zZRIqCgtjaGVja3BvaW50cxgBIAMoCzIVLnRlbnVyZS52MS5DaGVja3BvaW50EhcKD25leHRfcGFnZV90b2tlbhgCIAEoCSIoChdEZWxldGVDaGVja3BvaW50UmVxdWVzdBINCgVncm91cBgBIAEoCSIrChhEZWxldGVDaGVja3BvaW50UmVzcG9uc2USDwoHZXhpc3RlZBgBIAEoCCITChFHZXRDbHVzdGVyUmVxdWVzdCJWChJHZXRDbHVzdGVyUmVzcG9uc2USEgoKY2x1c3Rlcl9pZBgBIAEoCRIsCgltYXhfbGVhc2UYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24qZAoIU3RhbmRpbmcSGAoUU1RBTkRJTkdfVU5TUEVDSUZJRUQQABIUChBTVEFORElOR19XQUlUSU5HEAESFAoQU1RBTkRJTkdfTEVBRElORxACEhIKDlNUQU5ESU5HX0VOREVEEAMqygEKBlJlYXNvbhIWChJSRUFTT05fVU5TUEVDSUZJRUQQABITCg9SRUFTT05fUkVTSUdORUQQARISCg5SRUFTT05fRVhQSVJFRBACEhIKDlJFQVNPTl9SRU1PVkVEEAMSFgoSUkVBU09OX1RSQU5TRkVSUkVEEAQSEgoOUkVBU09OX0VWSUNURUQQBRIUChBSRUFTT05fUFJFRU1QVEVEEAYSFQoRUkVBU09OX1JFQkFMQU5DRUQQBxISCg5SRUFTT05fUkVGVVNFRBAIKlIKBVN0YXRlEhUKEVNUQVRFX1VOU1BFQ0lGSUVEEAASDQoJU1RBVEVfTEVEEAESEAoMU1RBVEVfVkFDQU5UEAISEQoNU1RBVEVfVU5LTk9XThADMuIHCgpMZWFkZXJzaGlwEkQKB1Nlc3Npb24SGS50ZW51cmUudjEuU2Vzc2lvblJlcXVlc3QaGi50ZW51cmUudjEuU2Vzc2lvblJlc3BvbnNlKAEwARJCCgdPYnNlcnZlEhkudGVudXJlLnYxLk9ic2VydmVSZXF1ZXN0GhoudGVudXJlLnYxLk9ic2VydmVSZXNwb25zZTABEj4KBVdhdGNoEhcudGVudXJlLnYxLldhdGNoUmVxdWVzdBoYLnRlbnVyZS52MS5XYXRjaFJlc3BvbnNlKAEwARJGCglHZXRMZWFkZXISGy50ZW51cmUudjEuR2V0TGVhZGVyUmVxdWVzdBocLnRlbnVyZS52MS5HZXRMZWFkZXJSZXNwb25zZRJJCgpMaXN0R3JvdXBzEhwudGVudXJlLnYxLkxpc3RHcm91cHNSZXF1ZXN0Gh0udGVudXJlLnYxLkxpc3RHcm91cHNSZXNwb25zZRJJCgpDaGVja1Rva2VuEhwudGVudXJlLnYxLkNoZWNrVG9rZW5SZXF1ZXN0Gh0udGVudXJlLnYxLkNoZWNrVG9rZW5SZXNwb25zZRJDCghUcmFuc2ZlchIaLnRlbnVyZS52MS5UcmFuc2ZlclJlcXVlc3QaGy50ZW51cmUudjEuVHJhbnNmZXJSZXNwb25zZRI6CgVFdmljdBIXLnRlbnVyZS52MS5FdmljdFJlcXVlc3QaGC50ZW51cmUudjEuRXZpY3RSZXNwb25zZRJVCg5TYXZlQ2hlY2twb2ludBIgLnRlbnVyZS52MS5TYXZlQ2hlY2twb2ludFJlcXVlc3QaIS50ZW51cmUudjEuU2F2ZUNoZWNrcG9pbnRSZXNwb25zZRJSCg1HZXRDaGVja3BvaW50Eh8udGVudXJlLnYxLkdldENoZWNrcG9pbnRSZXF1ZXN0GiAudGVudXJlLnYxLkdldENoZWNrcG9pbnRSZXNwb25zZRJYCg9MaXN0Q2hlY2twb2ludHMSIS50ZW51cmUudjEuTGlzdENoZWNrcG9pbnRzUmVxdWVzdBoiLnRlbnVyZS52MS5MaXN0Q2hlY2twb2ludHNSZXNwb25zZRJbChBEZWxldGVDaGVja3BvaW50EiIudGVudXJlLnYxLkRlbGV0ZUNoZWNrcG9pbnRSZXF1ZXN0GiMudGVudXJlLnYxLkRlbGV0ZUNoZWNrcG9pbnRSZXNwb25zZRJJCgpHZXRDbHVzdGVyEhwudGVudXJlLnYxLkdldENsdXN0ZXJSZXF1ZXN0Gh0udGVudXJlLnYxLkdldENsdXN0ZXJSZXNwb25zZUINCgl0ZW51cmUudjFQAWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("Chp0ZW51cmUvdjEvbGVhZGVyc2hpcC5wcm90bxIJdGVudXJlLnYxItgBCg5TZXNzaW9uUmVxdWVzdBIdCgRvcGVuGAEgASgLMg8udGVudXJlLnYxLk9wZW4SIQoGcmVzdW1lGAIgAygLMhEudGVudXJlLnYxLlJlc3VtZRIfCgVsZWF2ZRgDIAMoCzIQLnRlbnVyZS52MS5MZWF2ZRIdCgRqb2luGAQgAygLMg8udGVudXJlLnYxLkpvaW4SIwoHcHVibGlzaBgFIAMoCzISLnRlbnVyZS52MS5QdWJsaXNoEh8KBXJlbmV3GAYgASgLMhAudGVudXJlLnYxLlJlbmV3IqsBCgRPcGVuEigKBWxlYXNlGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg8KB2F0dGVtcHQYAiABKA0SIwoHcHJvY2VzcxgDIAEoCzISLnRlbnVyZS52MS5Qcm9jZXNzEhUKDWhpZ2hlc3RfdG9rZW4YBCABKAQSLAoJdGltZV9sZWZ0GAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIj4KB1Byb2Nlc3MSCwoDcGlkGAEgASgNEhUKDXBpZF9uYW1lc3BhY2UYAiABKAkSDwoHYm9vdF9pZBgDIAEoCSLUAQoESm9pbhIRCgljYW5kaWRhY3kYASABKAQSDQoFZ3JvdXAYAiABKAkSCgoCaWQYAyABKAkSDgoGc2VjcmV0GAQgASgMEhAKCHByaW9yaXR5GAUgASgFEg8KB3ByZWVtcHQYBiABKAgSDQoFdmFsdWUYByABKAkSIQoGc3ByZWFkGAggASgLMhEudGVudXJlLnYxLlNwcmVhZBIpCgptZW1iZXJzaGlwGAkgASgLMhUudGVudXJlLnYxLk1lbWJlcnNoaXASDgoGbWVtYmVyGAogASgEIiUKBlNwcmVhZBILCgNzZXQYASABKAkSDgoGc2hhcmRzGAIgASgNIioKCk1lbWJlcnNoaXASDQoFY291bnQYASABKA0SDQoFc2xvdHMYAiABKAgiTgoGUmVzdW1lEh0KBGpvaW4YASABKAsyDy50ZW51cmUudjEuSm9pbhIlCghzdGFuZGluZxgCIAEoDjITLnRlbnVyZS52MS5TdGFuZGluZyIqCgVMZWF2ZRIRCgljYW5kaWRhY3kYASABKAQSDgoGZmFpbGVkGAIgASgIIisKB1B1Ymxpc2gSEQoJY2FuZGlkYWN5GAEgASgEEg0KBXZhbHVlGAIgASgJIhYKBVJlbmV3Eg0KBXN0YW1wGAEgASgEInsKD1Nlc3Npb25SZXNwb25zZRIhCgZvcGVuZWQYASABKAsyES50ZW51cmUudjEuT3BlbmVkEiAKBmV2ZW50cxgCIAMoCzIQLnRlbnVyZS52MS5FdmVudBIjCgdyZW5ld2VkGAMgASgLMhIudGVudXJlLnYxLlJlbmV3ZWQijAEKBk9wZW5lZBISCgpjbHVzdGVyX2lkGAEgASgJEigKBWxlYXNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEgwKBHRpZWQYAyABKAgSIQoGbGltaXRzGAQgASgLMhEudGVudXJlLnYxLkxpbWl0cxITCgt0aWVfd2FybmluZxgFIAEoCSKtAQoGTGltaXRzEi4KC3JlbmV3X2V2ZXJ5GAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEisKCHBhdGllbmNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg0KBWJhdGNoGAMgASgNEg4KBndpbmRvdxgEIAEoDRISCgpuYW1lX2J5dGVzGAUgASgNEhMKC3ZhbHVlX2J5dGVzGAYgASgNIkYKB1JlbmV3ZWQSDQoFc3RhbXAYASABKAQSLAoJdmFsaWRfZm9yGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uItUBCgVFdmVudBIRCgljYW5kaWRhY3kYASABKAQSJQoHd2FpdGluZxgCIAEoCzISLnRlbnVyZS52MS5XYWl0aW5nSAASJQoHZWxlY3RlZBgDIAEoCzISLnRlbnVyZS52MS5FbGVjdGVkSAASHwoEc3RvcBgEIAEoCzIPLnRlbnVyZS52MS5TdG9wSAASHwoEbG9zdBgFIAEoCzIPLnRlbnVyZS52MS5Mb3N0SAASIQoFb2ZmZXIYBiABKAsyEC50ZW51cmUudjEuT2ZmZXJIAEIGCgRraW5kIgkKB1dhaXRpbmciFgoFT2ZmZXISDQoFc2hhcmQYASABKA0iGAoHRWxlY3RlZBINCgV0b2tlbhgBIAEoBCJTCgRTdG9wEiEKBnJlYXNvbhgBIAEoDjIRLnRlbnVyZS52MS5SZWFzb24SKAoFZ3JhY2UYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24ieAoETG9zdBIhCgZyZWFzb24YASABKA4yES50ZW51cmUudjEuUmVhc29uEg8KB21lc3NhZ2UYAiABKAkSDAoEY29kZRgDIAEoBRIuCgtyZXRyeV9hZnRlchgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiKgAQoLUGFydGljaXBhbnQSCgoCaWQYASABKAkSDgoGaGFuZGxlGAIgASgJEg0KBXRva2VuGAMgASgEEhAKCHByaW9yaXR5GAQgASgFEg0KBXZhbHVlGAUgASgJEg8KB2ZvcmVpZ24YBiABKAgSIwoIc3RvcHBpbmcYByABKA4yES50ZW51cmUudjEuUmVhc29uEg8KB2RyYWluZWQYCCABKAgiHwoOT2JzZXJ2ZVJlcXVlc3QSDQoFZ3JvdXAYASABKAkiWgoPT2JzZXJ2ZVJlc3BvbnNlEh8KBXN0YXRlGAEgASgOMhAudGVudXJlLnYxLlN0YXRlEiYKBmxlYWRlchgCIAEoCzIWLnRlbnVyZS52MS5QYXJ0aWNpcGFudCJMCgxXYXRjaFJlcXVlc3QSJwoJc3Vic2NyaWJlGAEgAygLMhQudGVudXJlLnYxLlN1YnNjcmliZRITCgt1bnN1YnNjcmliZRgCIAMoBCJCCglTdWJzY3JpYmUSFAoMc3Vic2NyaXB0aW9uGAEgASgEEgwKBG5hbWUYAiABKAkSEQoJaXNfcHJlZml4GAMgASgIIlYKDVdhdGNoUmVzcG9uc2USIQoGbGltaXRzGAEgASgLMhEudGVudXJlLnYxLkxpbWl0cxIiCgdjaGFuZ2VzGAIgAygLMhEudGVudXJlLnYxLkNoYW5nZSKnAQoGQ2hhbmdlEhQKDHN1YnNjcmlwdGlvbhgBIAEoBBINCgVncm91cBgCIAEoCRIfCgVzdGF0ZRgDIAEoDjIQLnRlbnVyZS52MS5TdGF0ZRImCgZsZWFkZXIYBCABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQSEAoIY29tcGxldGUYBSABKAgSDAoEY29kZRgGIAEoBRIPCgdtZXNzYWdlGAcgASgJIiEKEEdldExlYWRlclJlcXVlc3QSDQoFZ3JvdXAYASABKAkiYgoRR2V0TGVhZGVyUmVzcG9uc2USJgoGbGVhZGVyGAEgASgLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50EiUKBXF1ZXVlGAIgAygLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50Il0KEUxpc3RHcm91cHNSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCRIRCglmb2xkX3NldHMYBCABKAgiTwoSTGlzdEdyb3Vwc1Jlc3BvbnNlEiAKBmdyb3VwcxgBIAMoCzIQLnRlbnVyZS52MS5Hcm91cBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkibgoFR3JvdXASDAoEbmFtZRgBIAEoCRImCgZsZWFkZXIYAiABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQSEgoKY2FuZGlkYXRlcxgDIAEoDRIbCgNzZXQYBCABKAsyDi50ZW51cmUudjEuU2V0IlIKA1NldBINCgVjb3VudBgBIAEoDRINCgVzbG90cxgCIAEoCBILCgNsZWQYAyABKA0SIAoGc2hhcmVzGAQgAygLMhAudGVudXJlLnYxLlNoYXJlIj8KBVNoYXJlEgoKAmlkGAEgASgJEg4KBmhhbmRsZRgCIAEoCRINCgVjb3VudBgDIAEoDRILCgNsZWQYBCABKA0iMQoRQ2hlY2tUb2tlblJlcXVlc3QSDQoFZ3JvdXAYASABKAkSDQoFdG9rZW4YAiABKAQiJQoSQ2hlY2tUb2tlblJlc3BvbnNlEg8KB2N1cnJlbnQYASABKAgiZwoPVHJhbnNmZXJSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEgoKAnRvGAIgASgJEioKB3RpbWVvdXQYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDQoFZm9yY2UYBCABKAgiOgoQVHJhbnNmZXJSZXNwb25zZRImCgZsZWFkZXIYASABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQiXAoMRXZpY3RSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEhEKCWNhbmRpZGF0ZRgCIAEoCRIqCgd0aW1lb3V0GAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIg8KDUV2aWN0UmVzcG9uc2UiZwoKQ2hlY2twb2ludBINCgVncm91cBgBIAEoCRINCgV2YWx1ZRgCIAEoCRINCgV0b2tlbhgDIAEoBBIsCghzYXZlZF9hdBgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiVgoVU2F2ZUNoZWNrcG9pbnRSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEg0KBXRva2VuGAIgASgEEg0KBXZhbHVlGAMgASgJEhAKCHNlcXVlbmNlGAQgASgEIhgKFlNhdmVDaGVja3BvaW50UmVzcG9uc2UiNAoUR2V0Q2hlY2twb2ludFJlcXVlc3QSDQoFZ3JvdXAYASABKAkSDQoFdG9rZW4YAiABKAQiQgoVR2V0Q2hlY2twb2ludFJlc3BvbnNlEikKCmNoZWNrcG9pbnQYASABKAsyFS50ZW51cmUudjEuQ2hlY2twb2ludCI8ChZMaXN0Q2hlY2twb2ludHNSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRISCgpwYWdlX3Rva2VuGAIgASgJIl4KF0xpc3RDaGVja3BvaW50c1Jlc3BvbnNlEioKC2NoZWNrcG9pbnRzGAEgAygLMhUudGVudXJlLnYxLkNoZWNrcG9pbnQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIigKF0RlbGV0ZUNoZWNrcG9pbnRSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJIisKGERlbGV0ZUNoZWNrcG9pbnRSZXNwb25zZRIPCgdleGlzdGVkGAEgASgIIkgKDERyYWluUmVxdWVzdBIMCgRob3N0GAEgASgJEioKB3RpbWVvdXQYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iMgoNRHJhaW5SZXNwb25zZRIMCgRrZXB0GAEgASgNEhMKC2tlcHRfZ3JvdXBzGAIgAygJIh4KDlVuZHJhaW5SZXF1ZXN0EgwKBGhvc3QYASABKAkiJgoPVW5kcmFpblJlc3BvbnNlEhMKC3dhc19kcmFpbmVkGAEgASgIIhMKEUxpc3REcmFpbnNSZXF1ZXN0IiMKEkxpc3REcmFpbnNSZXNwb25zZRINCgVob3N0cxgBIAMoCSITChFHZXRDbHVzdGVyUmVxdWVzdCJWChJHZXRDbHVzdGVyUmVzcG9uc2USEgoKY2x1c3Rlcl9pZBgBIAEoCRIsCgltYXhfbGVhc2UYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24qZAoIU3RhbmRpbmcSGAoUU1RBTkRJTkdfVU5TUEVDSUZJRUQQABIUChBTVEFORElOR19XQUlUSU5HEAESFAoQU1RBTkRJTkdfTEVBRElORxACEhIKDlNUQU5ESU5HX0VOREVEEAMqygEKBlJlYXNvbhIWChJSRUFTT05fVU5TUEVDSUZJRUQQABITCg9SRUFTT05fUkVTSUdORUQQARISCg5SRUFTT05fRVhQSVJFRBACEhIKDlJFQVNPTl9SRU1PVkVEEAMSFgoSUkVBU09OX1RSQU5TRkVSUkVEEAQSEgoOUkVBU09OX0VWSUNURUQQBRIUChBSRUFTT05fUFJFRU1QVEVEEAYSFQoRUkVBU09OX1JFQkFMQU5DRUQQBxISCg5SRUFTT05fUkVGVVNFRBAIKlIKBVN0YXRlEhUKEVNUQVRFX1VOU1BFQ0lGSUVEEAASDQoJU1RBVEVfTEVEEAESEAoMU1RBVEVfVkFDQU5UEAISEQoNU1RBVEVfVU5LTk9XThADMqsJCgpMZWFkZXJzaGlwEkQKB1Nlc3Npb24SGS50ZW51cmUudjEuU2Vzc2lvblJlcXVlc3QaGi50ZW51cmUudjEuU2Vzc2lvblJlc3BvbnNlKAEwARJCCgdPYnNlcnZlEhkudGVudXJlLnYxLk9ic2VydmVSZXF1ZXN0GhoudGVudXJlLnYxLk9ic2VydmVSZXNwb25zZTABEj4KBVdhdGNoEhcudGVudXJlLnYxLldhdGNoUmVxdWVzdBoYLnRlbnVyZS52MS5XYXRjaFJlc3BvbnNlKAEwARJGCglHZXRMZWFkZXISGy50ZW51cmUudjEuR2V0TGVhZGVyUmVxdWVzdBocLnRlbnVyZS52MS5HZXRMZWFkZXJSZXNwb25zZRJJCgpMaXN0R3JvdXBzEhwudGVudXJlLnYxLkxpc3RHcm91cHNSZXF1ZXN0Gh0udGVudXJlLnYxLkxpc3RHcm91cHNSZXNwb25zZRJJCgpDaGVja1Rva2VuEhwudGVudXJlLnYxLkNoZWNrVG9rZW5SZXF1ZXN0Gh0udGVudXJlLnYxLkNoZWNrVG9rZW5SZXNwb25zZRJDCghUcmFuc2ZlchIaLnRlbnVyZS52MS5UcmFuc2ZlclJlcXVlc3QaGy50ZW51cmUudjEuVHJhbnNmZXJSZXNwb25zZRI6CgVFdmljdBIXLnRlbnVyZS52MS5FdmljdFJlcXVlc3QaGC50ZW51cmUudjEuRXZpY3RSZXNwb25zZRJVCg5TYXZlQ2hlY2twb2ludBIgLnRlbnVyZS52MS5TYXZlQ2hlY2twb2ludFJlcXVlc3QaIS50ZW51cmUudjEuU2F2ZUNoZWNrcG9pbnRSZXNwb25zZRJSCg1HZXRDaGVja3BvaW50Eh8udGVudXJlLnYxLkdldENoZWNrcG9pbnRSZXF1ZXN0GiAudGVudXJlLnYxLkdldENoZWNrcG9pbnRSZXNwb25zZRJYCg9MaXN0Q2hlY2twb2ludHMSIS50ZW51cmUudjEuTGlzdENoZWNrcG9pbnRzUmVxdWVzdBoiLnRlbnVyZS52MS5MaXN0Q2hlY2twb2ludHNSZXNwb25zZRJbChBEZWxldGVDaGVja3BvaW50EiIudGVudXJlLnYxLkRlbGV0ZUNoZWNrcG9pbnRSZXF1ZXN0GiMudGVudXJlLnYxLkRlbGV0ZUNoZWNrcG9pbnRSZXNwb25zZRI6CgVEcmFpbhIXLnRlbnVyZS52MS5EcmFpblJlcXVlc3QaGC50ZW51cmUudjEuRHJhaW5SZXNwb25zZRJACgdVbmRyYWluEhkudGVudXJlLnYxLlVuZHJhaW5SZXF1ZXN0GhoudGVudXJlLnYxLlVuZHJhaW5SZXNwb25zZRJJCgpMaXN0RHJhaW5zEhwudGVudXJlLnYxLkxpc3REcmFpbnNSZXF1ZXN0Gh0udGVudXJlLnYxLkxpc3REcmFpbnNSZXNwb25zZRJJCgpHZXRDbHVzdGVyEhwudGVudXJlLnYxLkdldENsdXN0ZXJSZXF1ZXN0Gh0udGVudXJlLnYxLkdldENsdXN0ZXJSZXNwb25zZUINCgl0ZW51cmUudjFQAWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * The fields are applied in the order of their numbers. The repeated ones hold at most 1,000 entries together; more
@@ -777,6 +777,13 @@ export type Participant = Message<"tenure.v1.Participant"> & {
    * @generated from field: tenure.v1.Reason stopping = 7;
    */
   stopping: Reason;
+
+  /**
+   * Its host is drained, so it leads only if nobody else can. Set in `GetLeader` and `ListGroups`.
+   *
+   * @generated from field: bool drained = 8;
+   */
+  drained: boolean;
 };
 
 /**
@@ -1013,7 +1020,8 @@ export type GetLeaderResponse = Message<"tenure.v1.GetLeaderResponse"> & {
   leader?: Participant | undefined;
 
   /**
-   * The leader, then the others in the order in which they are due to lead.
+   * The leader, then the others in the order in which they are due to lead. A long queue may have waiters and no
+   * leader for a moment. Its first participant then has no token.
    *
    * @generated from field: repeated tenure.v1.Participant queue = 2;
    */
@@ -1599,6 +1607,136 @@ export const DeleteCheckpointResponseSchema: GenMessage<DeleteCheckpointResponse
   messageDesc(file_tenure_v1_leadership, 48);
 
 /**
+ * The host to drain.
+ *
+ * @generated from message tenure.v1.DrainRequest
+ */
+export type DrainRequest = Message<"tenure.v1.DrainRequest"> & {
+  /**
+   * Covers the candidates whose id is this, or starts with this and a colon, in any case of its ASCII letters.
+   *
+   * @generated from field: string host = 1;
+   */
+  host: string;
+
+  /**
+   * The default is 30 s, and the most is 5 minutes.
+   *
+   * @generated from field: google.protobuf.Duration timeout = 2;
+   */
+  timeout?: Duration | undefined;
+};
+
+/**
+ * Describes the message tenure.v1.DrainRequest.
+ * Use `create(DrainRequestSchema)` to create a new message.
+ */
+export const DrainRequestSchema: GenMessage<DrainRequest> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 49);
+
+/**
+ * What the drained host still leads, since nobody else can take it.
+ *
+ * @generated from message tenure.v1.DrainResponse
+ */
+export type DrainResponse = Message<"tenure.v1.DrainResponse"> & {
+  /**
+   * How many groups that is.
+   *
+   * @generated from field: uint32 kept = 1;
+   */
+  kept: number;
+
+  /**
+   * The names of the first 1,000.
+   *
+   * @generated from field: repeated string kept_groups = 2;
+   */
+  keptGroups: string[];
+};
+
+/**
+ * Describes the message tenure.v1.DrainResponse.
+ * Use `create(DrainResponseSchema)` to create a new message.
+ */
+export const DrainResponseSchema: GenMessage<DrainResponse> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 50);
+
+/**
+ * The host that may lead again.
+ *
+ * @generated from message tenure.v1.UndrainRequest
+ */
+export type UndrainRequest = Message<"tenure.v1.UndrainRequest"> & {
+  /**
+   * @generated from field: string host = 1;
+   */
+  host: string;
+};
+
+/**
+ * Describes the message tenure.v1.UndrainRequest.
+ * Use `create(UndrainRequestSchema)` to create a new message.
+ */
+export const UndrainRequestSchema: GenMessage<UndrainRequest> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 51);
+
+/**
+ * The host is not drained now.
+ *
+ * @generated from message tenure.v1.UndrainResponse
+ */
+export type UndrainResponse = Message<"tenure.v1.UndrainResponse"> & {
+  /**
+   * @generated from field: bool was_drained = 1;
+   */
+  wasDrained: boolean;
+};
+
+/**
+ * Describes the message tenure.v1.UndrainResponse.
+ * Use `create(UndrainResponseSchema)` to create a new message.
+ */
+export const UndrainResponseSchema: GenMessage<UndrainResponse> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 52);
+
+/**
+ * Asks for the drained hosts.
+ *
+ * @generated from message tenure.v1.ListDrainsRequest
+ */
+export type ListDrainsRequest = Message<"tenure.v1.ListDrainsRequest"> & {
+};
+
+/**
+ * Describes the message tenure.v1.ListDrainsRequest.
+ * Use `create(ListDrainsRequestSchema)` to create a new message.
+ */
+export const ListDrainsRequestSchema: GenMessage<ListDrainsRequest> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 53);
+
+/**
+ * The drained hosts.
+ *
+ * @generated from message tenure.v1.ListDrainsResponse
+ */
+export type ListDrainsResponse = Message<"tenure.v1.ListDrainsResponse"> & {
+  /**
+   * In lower case and in byte order.
+   *
+   * @generated from field: repeated string hosts = 1;
+   */
+  hosts: string[];
+};
+
+/**
+ * Describes the message tenure.v1.ListDrainsResponse.
+ * Use `create(ListDrainsResponseSchema)` to create a new message.
+ */
+export const ListDrainsResponseSchema: GenMessage<ListDrainsResponse> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 54);
+
+/**
  * Asks for the cluster's identity.
  *
  * @generated from message tenure.v1.GetClusterRequest
@@ -1611,7 +1749,7 @@ export type GetClusterRequest = Message<"tenure.v1.GetClusterRequest"> & {
  * Use `create(GetClusterRequestSchema)` to create a new message.
  */
 export const GetClusterRequestSchema: GenMessage<GetClusterRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 49);
+  messageDesc(file_tenure_v1_leadership, 55);
 
 /**
  * The cluster's identity.
@@ -1637,7 +1775,7 @@ export type GetClusterResponse = Message<"tenure.v1.GetClusterResponse"> & {
  * Use `create(GetClusterResponseSchema)` to create a new message.
  */
 export const GetClusterResponseSchema: GenMessage<GetClusterResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 50);
+  messageDesc(file_tenure_v1_leadership, 56);
 
 /**
  * What a client knows of its candidacy.
@@ -1711,7 +1849,7 @@ export enum Reason {
   REMOVED = 3,
 
   /**
-   * An operator transferred the lead.
+   * An operator transferred the lead, or drained its host.
    *
    * @generated from enum value: REASON_TRANSFERRED = 4;
    */
@@ -1976,8 +2114,9 @@ export const Leadership: GenService<{
   /**
    * Asks the leader to stop, and answers when the successor has been elected. The old leader may take as long as its
    * work needs, unless the request says `force`, and then queues again.
-   * NOT_FOUND: no such candidate. FAILED_PRECONDITION: an ambiguous id, nobody to hand over to, or a Curator or kazoo
-   * candidate in the way. ABORTED: the successor left, or another transfer is under way that this one does not override
+   * NOT_FOUND: no such candidate. FAILED_PRECONDITION: an ambiguous id, nobody to hand over to, a drained successor,
+   * or a Curator or kazoo candidate in the way.
+   * ABORTED: the successor left, or another transfer is under way that this one does not override
    * by `force`. DEADLINE_EXCEEDED: the timeout passed; a leader that was already asked to stop still stops.
    *
    * @generated from rpc tenure.v1.Leadership.Transfer
@@ -2040,6 +2179,39 @@ export const Leadership: GenService<{
     methodKind: "unary";
     input: typeof DeleteCheckpointRequestSchema;
     output: typeof DeleteCheckpointResponseSchema;
+  },
+  /**
+   * Moves all leads off a host, and keeps it from leading until `Undrain`. Its leaders are asked to stop as in a transfer,
+   * and the call answers when others have taken all that they can. A drained host still leads where nobody else could.
+   * The call may be repeated. DEADLINE_EXCEEDED: the timeout passed; the drain stays, and its moves go on.
+   * ABORTED: the host was undrained meanwhile. RESOURCE_EXHAUSTED: 1,000 hosts are drained already.
+   *
+   * @generated from rpc tenure.v1.Leadership.Drain
+   */
+  drain: {
+    methodKind: "unary";
+    input: typeof DrainRequestSchema;
+    output: typeof DrainResponseSchema;
+  },
+  /**
+   * Lets a drained host lead again.
+   *
+   * @generated from rpc tenure.v1.Leadership.Undrain
+   */
+  undrain: {
+    methodKind: "unary";
+    input: typeof UndrainRequestSchema;
+    output: typeof UndrainResponseSchema;
+  },
+  /**
+   * Lists the drained hosts.
+   *
+   * @generated from rpc tenure.v1.Leadership.ListDrains
+   */
+  listDrains: {
+    methodKind: "unary";
+    input: typeof ListDrainsRequestSchema;
+    output: typeof ListDrainsResponseSchema;
   },
   /**
    * Identifies the store behind this broker. Compare the ids of all brokers that you can reach before you lead.
