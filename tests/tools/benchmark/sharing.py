@@ -54,7 +54,10 @@ def first_joins(lab: Lab, size: Size) -> Findings:
         session.join_all([f"/shared/of{count}/g{index}" for index in range(count)])
         session.expect_many(count, "elected", timeout=LONG)
         took = seconds_between(began, now())
-        yield f"First joins to {count:,} shared groups", f"{transactions(server) - before} transactions, {seconds(took)}"
+        yield (
+            f"First joins to {count:,} shared groups",
+            f"{transactions(server) - before} transactions, {seconds(took)}",
+        )
 
 
 def container(lab: Lab, size: Size) -> Findings:
