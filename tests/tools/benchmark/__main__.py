@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmark import alone, compare, failover, growth, report
+from benchmark import alone, compare, failover, growth, report, sharing
 from benchmark.parts import Size
 from lab import Lab
 
@@ -17,6 +17,9 @@ CASES: list[Callable[[Lab, Size], Iterator[report.Comparison | tuple[str, str]]]
     alone.queue,
     growth.priorities,
     growth.transfer,
+    sharing.filling,
+    sharing.first_joins,
+    sharing.container,
     alone.lookups,
     alone.clients,
     alone.observers,
