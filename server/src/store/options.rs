@@ -2,10 +2,12 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::Context;
+use anyhow::{Context, ensure};
 
 use super::zookeeper::{Config, CredentialOptions, Ensemble};
 use crate::duration;
+
+const LONGEST_OUTAGE: Duration = Duration::from_secs(600);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Store")]
@@ -14,7 +16,11 @@ pub struct StoreOptions {
     #[arg(long, env = "TENURE_ZOOKEEPER", value_name = "HOST:PORT[,…][/CHROOT]")]
     zookeeper: Option<Ensemble>,
 
-    /// The ZooKeeper session timeout to ask for. It bounds the lease, and how long a dead broker's nodes stay [default: 15s, or more if the tick is above 2s]
+    /// The longest outage of a shared store that ends no term. A dead broker's leaders are replaced about 2s later than this [default: 5s, or --zookeeper-session less 10s if that is more]
+    #[arg(long, env = "TENURE_STORE_OUTAGE", value_name = "DURATION", value_parser = outage)]
+    store_outage: Option<Duration>,
+
+    /// The timeout to ask for in all ZooKeeper sessions. It bounds the lease [default: 15s, or more for a long lease, outage or tick]
     #[arg(long, env = "TENURE_ZOOKEEPER_SESSION", value_name = "DURATION", value_parser = duration::positive)]
     zookeeper_session: Option<Duration>,
 
@@ -28,6 +34,12 @@ pub struct StoreOptions {
 
     #[command(flatten)]
     credentials: CredentialOptions,
+}
+
+fn outage(text: &str) -> anyhow::Result<Duration> {
+    let outage = duration::any(text)?;
+    ensure!(outage <= LONGEST_OUTAGE, "it must be at most 10 minutes, since a dead broker's leaders wait that long");
+    Ok(outage)
 }
 
 pub enum Choice {
@@ -46,6 +58,7 @@ impl StoreOptions {
                 ensemble,
                 session: self.zookeeper_session,
                 tick: self.zookeeper_tick,
+                outage: self.store_outage,
                 credentials: self.credentials.load()?,
             })),
             None => {

@@ -29,18 +29,16 @@ class Store:
     servers: str
     chroot: str = ""
     tick_ms: int = TICK_MS
-    session_ms: int = 15_000
+    # Without it, the broker chooses.
+    session_ms: int | None = 15_000
 
     @property
     def connect(self) -> str:
         return self.servers + self.chroot
 
     def flags(self) -> list[str]:
-        return [
-            f"--zookeeper={self.connect}",
-            f"--zookeeper-tick={self.tick_ms}ms",
-            f"--zookeeper-session={self.session_ms}ms",
-        ]
+        session = [f"--zookeeper-session={self.session_ms}ms"] if self.session_ms else []
+        return [f"--zookeeper={self.connect}", f"--zookeeper-tick={self.tick_ms}ms", *session]
 
     def via(self, *addresses: str) -> "Store":
         """The same store through other addresses, such as a link's or one follower's."""

@@ -4,7 +4,7 @@ use super::{GroupName, group::check_path};
 use crate::{Code, Refusal};
 
 /// Top-level ZooKeeper nodes that hold no shared group.
-const RESERVED: [&str; 2] = ["/tenure", "/zookeeper"];
+const RESERVED: [&str; 3] = ["/tenure", "/tenure-brokers", "/zookeeper"];
 
 /// Whose naming a queue follows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-//! Spreads nodes over owner sessions.
+//! Spreads nodes over owner sessions, each of which holds nodes of one horizon.
 //!
 //! Closing a ZooKeeper session writes one transaction with all its paths. Past `jute.maxbuffer` (1 MiB) that can take
 //! the ensemble down and keep it from restarting, so no session gets near that size.
@@ -61,7 +61,8 @@ impl Size {
 /// What the caller must do. Owners are numbered in the order of opening, and the first is open from the start.
 #[derive(Debug, PartialEq, Eq)]
 pub enum Order {
-    Open,
+    /// Open an owner for nodes with this horizon, or with the base one.
+    Open(Option<Duration>),
     Send(usize, Write),
     /// Have this owner count its nodes while it has no write in flight, and pass the sum to [`Budget::counted`].
     Count(usize),
@@ -71,6 +72,8 @@ pub enum Order {
 
 #[derive(Default)]
 struct Load {
+    /// The horizon of all its nodes, if that is above the base.
+    horizon: Option<Duration>,
     /// The last count, and the creates that have been answered since.
     settled: usize,
     /// The creates that have not been answered.
@@ -100,7 +103,7 @@ impl Budget {
     pub fn add(&mut self, size: Size, write: Write) {
         // A write that needs no room never waits for a count.
         if size.created == 0 || self.waiting.is_empty() {
-            let owner = if size.created == 0 { Some(0) } else { self.owner_with_room(size) };
+            let owner = if size.created == 0 { Some(0) } else { self.owner_with_room(size, write.horizon) };
             if let Some(owner) = owner {
                 return self.send(owner, size, write);
             }
@@ -110,7 +113,8 @@ impl Budget {
 
     pub fn take_orders(&mut self, now: Time) -> Vec<Order> {
         while let Some((size, write)) = self.waiting.pop_front() {
-            if let Some(owner) = self.owner_with_room(size) {
+            self.prepare(write.horizon);
+            if let Some(owner) = self.owner_with_room(size, write.horizon) {
                 self.send(owner, size, write);
                 continue;
             }
@@ -118,9 +122,7 @@ impl Budget {
             if self.loads.iter().any(|load| load.awaits_count) {
                 self.waiting.push_front((size, write));
                 break;
-            } else if self.loads.len() < MOST_OWNERS {
-                self.loads.push(Load::default());
-                self.orders.push(Order::Open);
+            } else if self.open(write.horizon) {
                 self.send(self.loads.len() - 1, size, write);
             } else {
                 self.orders.push(Order::Refuse(write.id));
@@ -130,8 +132,26 @@ impl Budget {
         std::mem::take(&mut self.orders)
     }
 
-    fn owner_with_room(&self, size: Size) -> Option<usize> {
-        self.loads.iter().position(|load| load.settled + load.pending + size.created <= BYTES_PER_OWNER)
+    /// Opens an owner for this horizon, unless there is one.
+    pub fn prepare(&mut self, horizon: Option<Duration>) {
+        if self.loads.iter().all(|load| load.horizon != horizon) {
+            self.open(horizon);
+        }
+    }
+
+    /// Returns false if there are too many owners.
+    fn open(&mut self, horizon: Option<Duration>) -> bool {
+        let is_allowed = self.loads.len() < MOST_OWNERS;
+        if is_allowed {
+            self.loads.push(Load { horizon, ..Load::default() });
+            self.orders.push(Order::Open(horizon));
+        }
+        is_allowed
+    }
+
+    fn owner_with_room(&self, size: Size, horizon: Option<Duration>) -> Option<usize> {
+        let has_room = |load: &Load| load.settled + load.pending + size.created <= BYTES_PER_OWNER;
+        self.loads.iter().position(|load| load.horizon == horizon && has_room(load))
     }
 
     fn send(&mut self, owner: usize, size: Size, write: Write) {
@@ -220,7 +240,19 @@ mod tests {
         assert_eq!(budget.unanswered(), [2, 6, 4, 5]);
         budget.settle(6);
         budget.counted(0, 0);
-        assert_eq!(budget.take_orders(now), [Order::Send(0, write(4)), Order::Open, Order::Send(1, write(5))]);
+        assert_eq!(budget.take_orders(now), [Order::Send(0, write(4)), Order::Open(None), Order::Send(1, write(5))]);
+    }
+
+    /// G1: another broker clears all nodes of a session at once.
+    #[test]
+    fn nodes_of_two_horizons_never_share_an_owner() {
+        let (mut budget, horizon) = (Budget::new(Time::ZERO), Some(Duration::from_secs(31)));
+        let long = |id| Write { horizon, ..write(id) };
+        budget.add(HALF, long(1));
+        assert_eq!(budget.take_orders(Time::ZERO), [Order::Open(horizon), Order::Send(1, long(1))]);
+        budget.prepare(horizon);
+        (2..=4).for_each(|id| budget.add(HALF, write(id)));
+        assert_eq!(budget.take_orders(Time::ZERO)[2..], [Order::Open(None), Order::Send(2, write(4))]);
     }
 
     #[test]
@@ -228,7 +260,7 @@ mod tests {
         let mut budget = full_owner();
         let last = 2 * MOST_OWNERS as OpId;
         (3..=last).for_each(|id| budget.add(HALF, write(id)));
-        let opened = budget.take_orders(Time::ZERO).into_iter().filter(|order| *order == Order::Open);
+        let opened = budget.take_orders(Time::ZERO).into_iter().filter(|order| *order == Order::Open(None));
         assert_eq!(opened.count(), MOST_OWNERS - 1);
         assert_eq!(submit(&mut budget, 1000, HALF, Time::ZERO), [Order::Refuse(1000)]);
 

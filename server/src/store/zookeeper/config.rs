@@ -3,12 +3,14 @@
 use std::{fmt, str::FromStr, time::Duration};
 
 use anyhow::{bail, ensure};
-use tenure_core::names::check_path;
+use tenure_core::{names::check_path, owner::DEFAULT_OUTAGE};
 use zookeeper_client::{CreateMode, CreateOptions};
 
 use super::credentials::Credentials;
 
 const DEFAULT_PORT: u16 = 2181;
+/// What a session needs besides an outage: the default lease, and the age of its proof.
+const SESSION_BEYOND_OUTAGE: Duration = Duration::from_secs(10);
 
 /// A connect string: `HOST[:PORT][,…][/CHROOT]`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,10 +75,18 @@ pub struct Config {
     pub session: Option<Duration>,
     /// The servers' `tickTime`, if the operator has stated it.
     pub tick: Option<Duration>,
+    /// The outage that must end no term, if the operator has chosen one.
+    pub outage: Option<Duration>,
     pub credentials: Credentials,
 }
 
 impl Config {
+    /// Whoever has chosen only a long session has done so to ride out long outages.
+    pub(super) fn tolerated_outage(&self) -> Duration {
+        let by_session = self.session.unwrap_or_default().saturating_sub(SESSION_BEYOND_OUTAGE);
+        self.outage.unwrap_or(by_session.max(DEFAULT_OUTAGE))
+    }
+
     /// How to create a node, under Tenure's own root or in a `shared` group.
     pub(super) fn creation(&self, mode: CreateMode, shared: bool) -> CreateOptions<'_> {
         mode.with_acls(self.credentials.acls(mode, shared))

@@ -17,7 +17,6 @@ use super::{
     config::{Config, Ensemble},
     credentials::{described, explain},
     directory::Server,
-    timing::Timing,
     tunnel::Tunnel,
 };
 
@@ -92,10 +91,11 @@ impl Dialer {
         &self,
         config: &Config,
         server: &Server,
-        timing: Timing,
+        timeout: Duration,
+        patience: Duration,
         session: Option<SessionInfo>,
     ) -> Result<Connection, Error> {
-        let dialing = config.dial(server, timing.session, timing.patience(), session);
+        let dialing = config.dial(server, timeout, patience, session);
         if self.slow().remove(&server.address) {
             return dialing.await;
         }
@@ -158,6 +158,11 @@ impl Config {
 /// A pause between attempts that keeps many brokers from arriving together.
 pub(super) async fn pause() {
     tokio::time::sleep(Duration::from_millis(rand::random_range(50..250))).await;
+}
+
+/// The same while terms are at stake.
+pub(super) async fn short_pause() {
+    tokio::time::sleep(Duration::from_millis(rand::random_range(20..80))).await;
 }
 
 /// Logs what the broker waits for: at once when the cause is new, and otherwise now and then.

@@ -4,6 +4,7 @@ use std::{
     collections::HashSet,
     hash::{BuildHasher, RandomState},
     sync::{Mutex, MutexGuard},
+    time::Duration,
 };
 
 use tenure_core::{Time, store::Dir};
@@ -17,6 +18,7 @@ use super::{
     directory::{Directory, Server, in_order_of_trial},
     history::History,
     layout::{Layout, Record},
+    scouts::{Scouts, Trials},
     timing::Timing,
 };
 use crate::store::Reporter;
@@ -29,13 +31,15 @@ pub struct Context {
     pub reporter: Reporter,
     /// The cluster's record, as the reader last saw it. There are owners only while it is set.
     pub record: watch::Sender<Option<Record>>,
-    /// A lease is not renewed past this time, so that a leader whose node is deleted unseen does not lead for long.
-    pub seen_until: watch::Sender<Time>,
+    /// When the reader sent its last probe that came back. A lease is not renewed for more than a session timeout past
+    /// this time, so that a leader whose node is deleted unseen does not lead for long.
+    pub probed_at: watch::Sender<Option<Time>>,
     pub known_dirs: KnownDirs,
     pub room_for_writes: Semaphore,
     pub history: History,
     pub members: Members,
     dialer: Dialer,
+    pub scouts: Scouts,
     pub timing: watch::Sender<Timing>,
     /// Held from before the first owner opens until the loss of all has been reported.
     pub owning: tokio::sync::Mutex<()>,
@@ -53,12 +57,13 @@ impl Context {
             config,
             reporter,
             record: watch::Sender::new(None),
-            seen_until: watch::Sender::new(Time::ZERO),
+            probed_at: watch::Sender::new(None),
             known_dirs: KnownDirs::default(),
             room_for_writes: Semaphore::new(WRITES_PER_ROUND),
             history: History::default(),
             members: Members::default(),
             dialer: Dialer::default(),
+            scouts: Scouts::default(),
             timing: watch::Sender::new(timing),
             owning: tokio::sync::Mutex::default(),
             doubts: Notify::new(),
@@ -70,23 +75,41 @@ impl Context {
         *self.timing.borrow()
     }
 
-    /// Starts a session on this server, or continues one.
-    pub async fn connect(&self, server: &Server, session: Option<SessionInfo>) -> Result<Connection, Error> {
-        self.dialer.connect(&self.config, server, self.timing(), session).await
+    /// Takes note that a server grants no longer session than this.
+    pub fn note_longest_session(&self, longest: Duration) {
+        self.timing.send_modify(|timing| timing.longest = timing.longest.min(longest));
     }
 
-    /// Does the same on any of the members. It tries each once.
-    pub async fn connect_to_member(&self, session: Option<SessionInfo>) -> Result<Connection, Error> {
-        let mut fault = Error::NoHosts;
+    /// Starts a session on this server, or continues one, and asks for this `timeout`.
+    pub async fn connect(
+        &self,
+        server: &Server,
+        timeout: Duration,
+        session: Option<SessionInfo>,
+    ) -> Result<Connection, Error> {
+        self.dialer.connect(&self.config, server, timeout, self.timing().patience(), session).await
+    }
+
+    /// Does the same on any of the members. It tries them all before it fails.
+    pub async fn connect_to_member(
+        &self,
+        timeout: Duration,
+        session: Option<&SessionInfo>,
+    ) -> Result<Connection, Error> {
         self.directory.refresh();
-        for server in self.members.to_try(&self.directory.servers()) {
-            match self.connect(&server, session.clone()).await {
+        let (mut trials, mut fault) = (Trials::new(self, self.members_to_try()), Error::NoHosts);
+        while let Some((_, outcome)) = trials.next(timeout, session).await {
+            match outcome {
                 Err(Error::NoHosts) => {}
                 Err(error) if error != Error::SessionExpired => fault = error,
                 outcome => return outcome,
             }
         }
         Err(fault)
+    }
+
+    pub fn members_to_try(&self) -> Vec<Server> {
+        self.members.to_try(&self.directory.servers())
     }
 
     /// Gives up the owners. When this returns, they have reported their last proof, and their loss.

@@ -30,8 +30,8 @@ struct Memory {
     record: Option<Record>,
     /// The latest changes by any broker. Servers before 3.9 do not give their numbers.
     changes: VecDeque<(String, i64)>,
-    /// The last stamp on each owner's own node. Only that owner writes there, so its loss shows for as long as the
-    /// node exists.
+    /// The last stamp on each owner's own node, and on the broker's pulse. Nobody else writes there, so its loss shows
+    /// for as long as the node exists.
     stamps: HashMap<String, i64>,
 }
 

@@ -62,6 +62,16 @@ impl Layout {
         format!("{}/sessions", self.root)
     }
 
+    /// The brokers' records. They lie outside the root, since brokers watch all that is under it.
+    pub fn brokers(&self) -> String {
+        format!("{}-brokers", self.root)
+    }
+
+    /// Where the records are if an ACL forbids the usual place.
+    pub fn brokers_under_root(&self) -> String {
+        format!("{}/brokers", self.root)
+    }
+
     /// An owner's own node, which its probes check.
     pub fn session(&self, id: SessionId) -> String {
         format!("{}/{id}", self.sessions())

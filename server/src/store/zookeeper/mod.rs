@@ -2,11 +2,12 @@
 //!
 //! Nodes belong to *owner* sessions, which have no watches and ride out reconnections. All watches and reads are on
 //! one *reader* session, which is thrown away on any disconnect, because the client library does not restore
-//! persistent watches.
+//! persistent watches. The first owner also sends the broker's heartbeats, and clears away dead brokers' nodes.
 
 mod amend;
 mod backlog;
 mod budget;
+mod clearing;
 mod config;
 mod connect;
 mod context;
@@ -14,6 +15,7 @@ mod credentials;
 mod deadline;
 mod diagnosis;
 mod directory;
+mod duties;
 mod entries;
 mod history;
 mod layout;
@@ -21,10 +23,15 @@ mod multi;
 mod owners;
 mod proof;
 mod reader;
+mod registry;
 mod results;
+mod ring;
+mod scouts;
 mod servers;
+mod session;
 mod shared;
 mod survey;
+mod sweep;
 mod tally;
 mod tick;
 mod timing;
@@ -37,7 +44,7 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, anyhow, ensure};
 use futures::FutureExt;
-use tenure_core::store::{Event, Op, Write};
+use tenure_core::store::{Event, Op};
 use tokio::{sync::mpsc, task::JoinSet};
 use tokio_util::task::AbortOnDropHandle;
 
@@ -55,7 +62,8 @@ use self::{
 use super::{Events, Reporter, Store};
 
 pub struct ZooKeeper {
-    writes: mpsc::UnboundedSender<Vec<Write>>,
+    /// Writes, and operations on the brokers' records.
+    writes: mpsc::UnboundedSender<Vec<Op>>,
     lookups: mpsc::UnboundedSender<Op>,
     reporter: Reporter,
     _supervisor: AbortOnDropHandle<()>,
@@ -64,7 +72,7 @@ pub struct ZooKeeper {
 impl ZooKeeper {
     pub fn start(config: Config) -> anyhow::Result<(Self, Events)> {
         let timing = Timing::assumed(&config);
-        timing.max_lease(timing.session)?;
+        timing.max_lease(timing.session())?;
         let (reporter, events) = Reporter::new();
         let context = Arc::new(Context::new(config, timing, reporter.clone()));
         let (writes, write_inbox) = mpsc::unbounded_channel();
@@ -113,7 +121,7 @@ impl Store for ZooKeeper {
         let mut writes = Vec::new();
         for op in ops {
             match op {
-                Op::Write(write) => writes.push(write),
+                Op::Write(_) | Op::Owner(_) => writes.push(op),
                 // The proofs cover every lease that is accepted.
                 Op::Cover(lease) => self.reporter.report(vec![Event::Covered(lease, Ok(()))]),
                 lookup => self.lookups.send(lookup).ok().context("the ZooKeeper reader has stopped")?,
@@ -125,7 +133,7 @@ impl Store for ZooKeeper {
         Ok(())
     }
 
-    /// The owners are left to expire: closing them would free latches that leases still cover.
+    /// The owners are left to be cleared or to expire: closing them would free latches that leases still cover.
     fn close(&mut self, _has_promises: bool) -> anyhow::Result<()> {
         Ok(())
     }

@@ -15,6 +15,8 @@ use super::{
 enum Action<'w> {
     /// Checks the record's version, so that no node gets a token from an offset that has been raised meanwhile.
     Check(i32),
+    /// Checks that the broker has not been fenced. Whoever has fenced it would not find nodes that it made later.
+    Pulse,
     /// Makes a directory. ZooKeeper never deletes a container that has had no child, so one is made only in the multi
     /// that makes its first child.
     Container {
@@ -28,7 +30,7 @@ enum Action<'w> {
 struct Operation<'w> {
     action: Action<'w>,
     path: String,
-    /// The index of the write that needs it. The check and the stamp serve several.
+    /// The index of the write that needs it. The checks and the stamp serve several.
     write: Option<usize>,
 }
 
@@ -48,7 +50,7 @@ impl Operation<'_> {
         let adds = match self.action {
             Action::Container { .. } => true,
             Action::Step(step) => filled_dir(step).is_some(),
-            Action::Check(_) | Action::Stamp => return None,
+            Action::Check(_) | Action::Pulse | Action::Stamp => return None,
         };
         Some((adds, lineage(&self.path).nth(1)?))
     }
@@ -60,6 +62,7 @@ impl<'w> Multi<'w> {
     pub fn plan(
         context: &'w Context,
         node: &str,
+        pulse: &str,
         writes: Vec<&'w Write>,
         mut survey: Option<Survey>,
     ) -> (Self, Vec<&'w Write>) {
@@ -80,6 +83,7 @@ impl<'w> Multi<'w> {
             multi.operations.insert(0, check);
         }
         if multi.writes.iter().any(|write| creates(write)) {
+            multi.operations.insert(0, Operation { action: Action::Pulse, path: pulse.into(), write: None });
             multi.operations.push(Operation { action: Action::Stamp, path: node.into(), write: None });
         }
         (multi, doomed)
@@ -122,10 +126,15 @@ impl<'w> Multi<'w> {
                 }
                 Action::Step(Step::Delete(_) | Step::Reset(_)) => request.add_delete(path, None),
                 Action::Check(version) => request.add_check_version(path, version),
+                Action::Pulse => request.add_check_version(path, -1),
                 Action::Stamp => request.add_set_data(path, visibility::owner_data(config), None),
             };
             added.map_err(|error| (index, error))
         })
+    }
+
+    pub fn is_pulse(&self, index: usize) -> bool {
+        self.operations.get(index).is_some_and(|operation| matches!(operation.action, Action::Pulse))
     }
 
     /// The step that each operation stands for.
@@ -142,7 +151,7 @@ impl<'w> Multi<'w> {
         match (failed.action, error) {
             (Action::Check(version), Error::BadVersion) if is_newer(version) => {}
             (Action::Check(_), _) => blamed = self.writes.iter().map(|write| appended_dir(write).is_some()).collect(),
-            (Action::Stamp, _) => blamed = self.writes.iter().map(|write| creates(write)).collect(),
+            (Action::Pulse | Action::Stamp, _) => blamed = self.writes.iter().map(|write| creates(write)).collect(),
             (Action::Step(_) | Action::Container { shared: true }, Error::NoNode)
             | (Action::Step(Step::Create { .. }) | Action::Container { .. }, Error::NodeExists) => {}
             (_, Error::NoAuth | Error::NoChildrenForEphemerals | Error::NoNode) => {

@@ -1,48 +1,45 @@
-//! The owner sessions. They stand or fall together: when one expires, all are given up and new ones begin.
+//! The owner sessions. They stand or fall together with the broker's record: when one expires or the record is fenced,
+//! all are given up and new ones begin.
+//!
+//! Each session holds nodes of one horizon, since another broker can tell nodes apart only by their session.
 
 use std::{
     collections::BTreeMap,
     convert::Infallible,
+    future::pending,
     pin::pin,
     sync::{Arc, Mutex, MutexGuard},
     time::Duration,
 };
 
-use anyhow::{Context as _, anyhow, bail, ensure};
+use anyhow::anyhow;
 use futures::{FutureExt, StreamExt, stream::FuturesUnordered};
 use tenure_core::{
-    Time,
-    store::{Event, OpId, Outcome, Write},
+    Time, owner,
+    store::{Event, Op, OpId, Outcome, Write},
 };
-use tokio::{
-    sync::{Notify, mpsc, watch},
-    time::Instant,
-};
+use tokio::sync::{Notify, mpsc, watch};
 use tracing::{debug, info, warn};
-use zookeeper_client::{Client, Error, SessionInfo};
+use zookeeper_client::Error;
 
 use super::{
     backlog::Backlog,
     budget::{self, Budget, Order, Size},
-    connect::{self, Complaints, Connection, check_same_session},
+    clearing::Clear,
+    connect::{self, Complaints},
     context::Context,
-    deadline::{broken, in_time},
+    deadline::in_time,
+    duties::Duties,
     proof,
-    timing::Timing,
-    visibility,
+    registry::Registration,
+    session::{Owner, TooShort},
+    timing::Timeouts,
     writer::Writer,
 };
 use crate::clock;
 
-/// A server that closes this many new connections in a row, while it keeps the reader's, has no room for another.
-const REFUSALS_WHEN_CROWDED: u32 = 3;
-
-struct Owner {
-    connection: Connection,
-    node: String,
-    /// The session did not exist before this time.
-    began: Time,
-}
+/// Writes, and operations on the brokers' records.
+pub type Inbox = mpsc::UnboundedReceiver<Vec<Op>>;
 
 /// How the router reaches one owner.
 struct Route {
@@ -53,42 +50,42 @@ struct Route {
 /// The owners from one `Ready` to the next `Lost`.
 struct Generation<'a> {
     context: &'a Arc<Context>,
-    timing: Timing,
-    /// The timeout that the first owner was granted.
-    session: Duration,
-    proofs: watch::Sender<BTreeMap<usize, Time>>,
+    registration: Registration,
+    timeouts: Timeouts,
+    /// The proof of each owner, by its horizon and its number.
+    proofs: watch::Sender<BTreeMap<Duration, BTreeMap<usize, Time>>>,
     budget: Mutex<Budget>,
     /// An owner has counted its nodes, so writes that wait for room may go on.
     counted: Notify,
+    duties: Duties,
 }
 
-pub async fn run(context: Arc<Context>, mut inbox: mpsc::UnboundedReceiver<Vec<Write>>) {
+pub async fn run(context: Arc<Context>, mut inbox: Inbox) {
     loop {
         // The reader makes the layout, and says meanwhile what the broker waits for.
         let mut records = context.record.subscribe();
         records.wait_for(Option::is_some).await.map(drop).expect("the context holds the sender");
         let _owning = context.owning.lock().await;
-        let timing = context.timing();
         let mut dismissed = pin!(records.wait_for(Option::is_none).map(drop));
-        let first = tokio::select! {
+        let (first, registration) = tokio::select! {
             biased;
             () = &mut dismissed => continue,
-            first = Owner::open(&context, true, |session| timing.max_lease(session).map(drop)) => first,
+            opened = Owner::open_first(&context) => opened,
         };
         context.history.keep_only_stamp(&first.node);
         let generation = Generation {
             context: &context,
-            timing,
-            session: first.connection.client.session_timeout(),
+            registration,
+            timeouts: Timeouts::new(context.timing(), first.connection.client.session_timeout()),
             proofs: watch::Sender::default(),
             budget: Mutex::new(Budget::new(clock::now())),
             counted: Notify::new(),
+            duties: Duties::default(),
         };
-        let cluster_id = context.record.borrow().as_ref().map(|record| record.cluster.cluster().id);
-        info!(cluster_id, session = ?generation.session, "connected to ZooKeeper");
         let cause = tokio::select! {
             biased;
             () = dismissed => anyhow!("the store has changed"),
+            cause = generation.registration.ended() => cause,
             cause = generation.serve(first, &mut inbox) => cause,
         };
         warn!(cause = format!("{cause:#}"), "lost the ZooKeeper session; starting a new one");
@@ -98,49 +95,13 @@ pub async fn run(context: Arc<Context>, mut inbox: mpsc::UnboundedReceiver<Vec<W
     }
 }
 
-/// Fails unless the client's server holds all that this broker has seen. No owner writes or proves before that.
-async fn check_store(context: &Context, client: &Client) -> anyhow::Result<()> {
-    let Some(gap) = context.history.find_gap(client, &context.layout).await? else { return Ok(()) };
-    context.doubts.notify_waiters();
-    bail!("a server is not the store that this broker knows: {gap}")
-}
-
-impl Owner {
-    /// Keeps trying until it has a session whose negotiated timeout will do.
-    async fn open(context: &Context, is_first: bool, check_timeout: impl Fn(Duration) -> anyhow::Result<()>) -> Self {
-        let Context { config, layout, history, .. } = context;
-        let (mut complaints, mut refusals) = (Complaints::default(), 0);
-        loop {
-            let attempt = async {
-                let began = clock::now();
-                let connection = context.connect_to_member(None).await;
-                refusals = if connection.is_err() { refusals + 1 } else { 0 };
-                let connection = connection
-                    .context("cannot open a session for nodes (if the server is up, raise its maxClientCnxns)")?;
-                let client = &connection.client;
-                check_timeout(client.session_timeout())?;
-                check_store(context, client).await?;
-                let node = layout.session(client.session_id());
-                let zxid = in_time(client, "a write", visibility::register(client, layout, config, &node)).await?;
-                history.note_stamp(&node, zxid);
-                anyhow::Ok(Self { connection, node, began })
-            };
-            match attempt.await {
-                Ok(owner) => return owner,
-                Err(error) => complaints.add(&config.ensemble, &error),
-            }
-            if is_first && refusals >= REFUSALS_WHEN_CROWDED {
-                refusals = 0;
-                context.crowding.notify_waiters();
-            }
-            connect::pause().await;
-        }
-    }
-}
-
 impl Generation<'_> {
     fn budget(&self) -> MutexGuard<'_, Budget> {
         self.budget.lock().expect("nothing panics under this lock")
+    }
+
+    fn base(&self) -> Duration {
+        self.timeouts.timing.horizons().base
     }
 
     /// Reports the outcomes of those writes that have not been answered yet.
@@ -150,40 +111,28 @@ impl Generation<'_> {
         self.context.reporter.report(answered.map(|(id, outcome)| Event::Written { id, outcome }).collect());
     }
 
-    /// Routes writes and publishes proofs until an owner is lost. Returns why.
-    async fn serve(&self, first: Owner, inbox: &mut mpsc::UnboundedReceiver<Vec<Write>>) -> anyhow::Error {
-        let Context { seen_until, reporter, layout, .. } = &**self.context;
-        let (mut seen_until, mut proofs) = (seen_until.subscribe(), self.proofs.subscribe());
-        let max_lease = self.timing.max_lease(self.session).expect("checked on opening");
-        reporter.report(vec![Event::Ready { max_lease }]);
+    /// Routes operations and publishes proofs until an owner is lost. Returns why.
+    async fn serve(&self, first: Owner, inbox: &mut Inbox) -> anyhow::Error {
+        let (mut probed_at, mut proofs) = (self.context.probed_at.subscribe(), self.proofs.subscribe());
+        while let Ok(ops) = inbox.try_recv() {
+            // The others were meant for the last record.
+            self.route(ops.into_iter().filter(|op| matches!(op, Op::Write(_))));
+        }
+        self.announce();
         let owners = &mut FuturesUnordered::new();
-        let start = |index, opened| {
+        let start = |index, horizon, opened| {
             let ((writes, inbox), count) = (mpsc::unbounded_channel(), Arc::new(Notify::new()));
-            (Route { writes, count: count.clone() }, self.own(index, opened, inbox, count))
+            (Route { writes, count: count.clone() }, self.own(index, horizon, opened, inbox, count))
         };
-        let (route, owner) = start(0, Some(first));
+        let (route, owner) = start(0, self.base(), Some(first));
         let mut routes = vec![route];
         owners.push(owner);
         loop {
-            let has_new_proof = tokio::select! {
-                Some(cause) = owners.next() => return cause,
-                Some(writes) = inbox.recv() => {
-                    let mut budget = self.budget();
-                    writes.into_iter().for_each(|write| budget.add(Size::of(&write, layout), write));
-                    false
-                }
-                () = self.counted.notified() => false,
-                _ = seen_until.changed() => true,
-                _ = proofs.changed() => true,
-            };
-            if has_new_proof && let Some(proved) = proofs.borrow().values().min() {
-                reporter.report(vec![Event::Proof(*proved.min(&seen_until.borrow()))]);
-            }
             let orders = self.budget().take_orders(clock::now());
             for order in orders {
                 match order {
-                    Order::Open => {
-                        let (route, owner) = start(routes.len(), None);
+                    Order::Open(horizon) => {
+                        let (route, owner) = start(routes.len(), horizon.unwrap_or(self.base()), None);
                         routes.push(route);
                         owners.push(owner);
                     }
@@ -193,28 +142,91 @@ impl Generation<'_> {
                     Order::Count(owner) => routes[owner].count.notify_one(),
                     Order::Refuse(id) => {
                         let cause = "this broker's ZooKeeper sessions have no room for more nodes; add brokers";
-                        reporter.report(vec![Event::Written { id, outcome: Outcome::Full(cause.into()) }]);
+                        self.context.reporter.report(vec![Event::Written { id, outcome: Outcome::Full(cause.into()) }]);
                     }
                 }
+            }
+            tokio::select! {
+                Some(cause) = owners.next() => return cause,
+                Some(ops) = inbox.recv() => self.route(ops),
+                () = self.counted.notified() => {}
+                _ = probed_at.changed() => self.report_proofs(),
+                _ = proofs.changed() => self.report_proofs(),
             }
         }
     }
 
-    /// Opens an owner after the first. Its writes are refused whenever that has taken a session timeout.
-    async fn open_another(&self, writes: &mut mpsc::UnboundedReceiver<Write>) -> Owner {
-        // A session that begins later and is no shorter outlasts every promise made so far.
-        let no_shorter = |session| {
-            ensure!(
-                session >= self.session,
-                "this server grants sessions of {session:?}, another of {:?}",
-                self.session
+    fn announce(&self) {
+        let Context { record, config, reporter, .. } = &**self.context;
+        let (timing, session) = (self.timeouts.timing, self.timeouts.of(self.base()));
+        let cluster_id = record.borrow().as_ref().map(|record| record.cluster.cluster().id);
+        info!(cluster_id, ?session, record = self.registration.place.path, "connected to ZooKeeper");
+        if let Some(outage) = config.outage.filter(|_| timing.max_lease(session).is_ok_and(|it| it < self.base())) {
+            warn!(
+                "a ZooKeeper session of {session:?} is too short for --store-outage {outage:?}, so a shorter outage can \
+                 end terms; leave out or raise --zookeeper-session, and raise the servers' maxSessionTimeout"
             );
-            Ok(())
+        }
+        let max_lease = self.timeouts.max_lease().expect("checked on opening");
+        reporter.report(vec![Event::Owner(owner::Event::Registered(timing.horizons())), Event::Ready { max_lease }]);
+    }
+
+    fn route(&self, ops: impl IntoIterator<Item = Op>) {
+        let mut budget = self.budget();
+        for op in ops {
+            match op {
+                Op::Write(write) => budget.add(Size::of(&write, &self.context.layout), write),
+                Op::Owner(owner::Op::Prepare(horizon)) => budget.prepare(Some(horizon)),
+                Op::Owner(owner::Op::Beat) => self.duties.beats.push(()),
+                Op::Owner(owner::Op::Read { all }) => self.duties.reads.push(all),
+                Op::Owner(owner::Op::Clear { name, stamp, up_to }) => {
+                    self.duties.clears.push(Clear { name, stamp, up_to });
+                }
+                _ => unreachable!("the others go to the reader"),
+            }
+        }
+    }
+
+    fn report_proofs(&self) {
+        let Some(probed_at) = *self.context.probed_at.borrow() else { return };
+        let event = |(&horizon, owners): (&Duration, &BTreeMap<usize, Time>)| {
+            let seen_until = probed_at + proof::certain_life(self.timeouts.of(horizon));
+            let until = owners.values().copied().fold(seen_until, Time::min);
+            match horizon == self.base() {
+                true => Event::Proof(until),
+                false => Event::Owner(owner::Event::Proof { horizon, until }),
+            }
         };
-        let mut opening = pin!(Owner::open(self.context, false, no_shorter));
+        self.context.reporter.report(self.proofs.borrow().iter().map(event).collect());
+    }
+
+    /// Opens an owner after the first. Its writes are refused whenever that has taken a session timeout.
+    async fn open_another(
+        &self,
+        horizon: Duration,
+        writes: &mut mpsc::UnboundedReceiver<Write>,
+    ) -> anyhow::Result<Owner> {
+        let mut opening = pin!(async {
+            let mut complaints = Complaints::default();
+            loop {
+                let needed = self.timeouts.of(horizon);
+                let error = match Owner::open_another(self.context, &self.registration, horizon, needed).await {
+                    Ok(owner) => return Ok(owner),
+                    Err(error) => error,
+                };
+                // The servers' limit has been lowered. Only a new generation can lower the longest lease with it.
+                if let Some(short) = error.downcast_ref::<TooShort>().filter(|_| needed > self.timeouts.of(self.base()))
+                {
+                    self.context.note_longest_session(short.granted);
+                    return Err(error);
+                }
+                complaints.add(&self.context.config.ensemble, &error);
+                connect::pause().await;
+            }
+        });
         loop {
-            if let Ok(owner) = tokio::time::timeout(self.session, &mut opening).await {
-                return owner;
+            if let Ok(opened) = tokio::time::timeout(self.timeouts.of(self.base()), &mut opening).await {
+                return opened;
             }
             let full =
                 Outcome::Full("this broker needs another ZooKeeper session and gets none; its log says why".into());
@@ -255,82 +267,43 @@ impl Generation<'_> {
     async fn own(
         &self,
         index: usize,
+        horizon: Duration,
         opened: Option<Owner>,
         mut writes: mpsc::UnboundedReceiver<Write>,
         count: Arc<Notify>,
     ) -> anyhow::Error {
-        let Owner { mut connection, node, began } = match opened {
+        let Self { context, registration, .. } = self;
+        let mut owner = match opened {
             Some(owner) => owner,
-            None => self.open_another(&mut writes).await,
+            None => match self.open_another(horizon, &mut writes).await {
+                Ok(owner) => owner,
+                Err(cause) => return cause,
+            },
         };
-        let report = |until| self.proofs.send_modify(|proofs| proofs.extend([(index, until)]));
-        report(began + proof::certain_life(self.session));
+        let timeout = self.timeouts.of(horizon);
+        let report = |heard_at| {
+            let until = heard_at + proof::certain_life(timeout);
+            self.proofs.send_modify(|proofs| _ = proofs.entry(horizon).or_default().insert(index, until));
+        };
+        report(owner.began);
         let mut backlog = Backlog::new(writes);
         loop {
-            let (client, writer) =
-                (&connection.client, Writer { context: self.context, client: &connection.client, node: &node });
+            let (client, node) = (&owner.connection.client, &owner.node);
+            let duties = async {
+                if index == 0 { self.duties.run(context, client, registration).await } else { pending().await }
+            };
             let Err(error) = tokio::select! {
-                ended = proof::run(client, &node, self.timing.tick, report) => ended,
-                ended = self.write(index, writer, &mut backlog, &count) => ended,
+                biased;
+                ended = duties => ended,
+                ended = proof::run(client, node, self.timeouts.timing.tick, report) => ended,
+                ended = self.write(index, Writer { context, client, node, registration }, &mut backlog, &count) => ended,
             };
             debug!(cause = error.to_string(), "reconnecting to ZooKeeper");
-            let session = client.session().clone();
-            drop(connection);
-            connection = match self.reconnect(session, &node).await {
-                Ok(connection) => connection,
+            owner = match owner.reconnect(context, registration, timeout).await {
+                Ok(owner) => owner,
                 Err(cause) => return cause,
             };
             self.answer(backlog.take_in_flight().into_iter().map(|id| (id, Outcome::Unsure)).collect());
         }
     }
-
-    /// Returns a connection on which a probe has committed. After that, no request of an earlier one can: the same
-    /// server takes them in order, and the ensemble refuses those from a server that the session has left.
-    async fn reconnect(&self, session: SessionInfo, node: &str) -> anyhow::Result<Connection> {
-        let began = Instant::now();
-        loop {
-            let attempt = async {
-                let connection = self.context.connect_to_member(Some(session.clone())).await?;
-                let client = &connection.client;
-                if let Err(cause) = check_same_session(client, &session) {
-                    return Ok(Err(cause));
-                }
-                check_store(self.context, client).await?;
-                match proof::probe(client, node).await {
-                    Err(Error::NoNode) => Ok(Err(anyhow!("its node {node} is gone"))),
-                    probed => anyhow::Ok(Ok(probed.map(|()| connection)?)),
-                }
-            };
-            match attempt.await {
-                // The servers' limits may have been lowered, and with them the time that promises can count on.
-                Ok(Ok(connection)) if connection.client.session_timeout() < self.session => {
-                    tokio::spawn(keep_alive(self.context.clone(), connection, self.session));
-                    bail!("a server has shortened its timeout");
-                }
-                Ok(verdict) => return verdict,
-                Err(error)
-                    if error.downcast_ref() == Some(&Error::SessionExpired) || began.elapsed() > self.session =>
-                {
-                    return Err(error);
-                }
-                Err(_) => connect::pause().await,
-            }
-        }
-    }
-}
-
-/// Keeps a session that has been given up from expiring while promises may still run.
-async fn keep_alive(context: Arc<Context>, mut connection: Connection, promised: Duration) {
-    let session = connection.client.session().clone();
-    let stay_connected = async {
-        loop {
-            broken(&connection.client).await;
-            match context.connect_to_member(Some(session.clone())).await {
-                Ok(next) => connection = next,
-                Err(Error::SessionExpired) => return,
-                Err(_) => connect::pause().await,
-            }
-        }
-    };
-    tokio::time::timeout(promised, stay_connected).await.ok();
 }

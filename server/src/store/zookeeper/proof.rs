@@ -44,7 +44,8 @@ pub async fn catch_up(client: &Client, path: &str) -> Result<(), Error> {
     in_time(client, "a probe", reply).await
 }
 
-/// Reports ever later times before which the session cannot expire, until a probe fails or the connection changes.
+/// Reports ever later times at which the ensemble has heard from the session, until a probe fails or the connection
+/// changes.
 pub async fn run(client: &Client, node: &str, tick: Duration, report: impl Fn(Time)) -> Result<Infallible, Error> {
     let mut previous_probe = None;
     loop {
@@ -55,7 +56,7 @@ pub async fn run(client: &Client, node: &str, tick: Duration, report: impl Fn(Ti
             return Err(error);
         }
         if let Some(previous) = previous_probe.replace(sent) {
-            report(previous + certain_life(client.session_timeout()));
+            report(previous);
         }
         if let Ok(error) = tokio::time::timeout(tick, broken(client)).await {
             return Err(error);

@@ -93,7 +93,7 @@ impl<'a> Reader<'a> {
         let (client, Context { layout, config, history, .. }) = (self.client, self.context);
         let record = in_time(client, "a read of the cluster's record", layout.prepare(client, config)).await?;
         in_time(client, "a read of the brokers' nodes", visibility::owners(client, layout)).await?;
-        in_time(client, "a read of an ACL", visibility::warn_if_open(client, layout, config)).await?;
+        in_time(client, "a read of an ACL", visibility::warn_if_open(client, &layout.root, config)).await?;
         history.advance_record(&record)?;
         self.context.reporter.report(vec![Event::Record(record.cluster.sighting(forgotten))]);
         self.context.record.send_replace(Some(record));
@@ -253,9 +253,7 @@ impl<'a> Reader<'a> {
             Reply::WatchingChildren(group, watcher) => self.shared.add_children(group, watcher, &self.context.layout),
             Reply::Seen(sights, purpose) => self.take_sights(sights, purpose),
             Reply::Record(record) => self.take_record(record)?,
-            Reply::Probed(sent) => {
-                self.context.seen_until.send_replace(sent + proof::certain_life(self.client.session_timeout()));
-            }
+            Reply::Probed(sent) => _ = self.context.probed_at.send_replace(Some(sent)),
         }
         Ok(())
     }

@@ -18,6 +18,7 @@ use super::{
     directory::{Directory, Server, in_order_of_trial},
     layout::{Layout, lineage},
     proof,
+    scouts::Trials,
     timing::Timing,
     visibility,
 };
@@ -41,7 +42,8 @@ pub async fn survey(
 ) -> anyhow::Result<Vec<(Server, Connection)>> {
     directory.resolve().await;
     let timing = Timing::assumed(config);
-    let connect = |server| async move { (config.dial(&server, timing.session, timing.patience(), None).await, server) };
+    let connect =
+        |server| async move { (config.dial(&server, timing.session(), timing.patience(), None).await, server) };
     let (mut reached, mut fault) = (Vec::new(), Error::NoHosts);
     for (outcome, server) in join_all(directory.servers().into_iter().map(connect)).await {
         match outcome {
@@ -101,8 +103,9 @@ pub async fn find(context: &Context) -> anyhow::Result<Found> {
     let can_be_judged = |server: &&Server| !history.is_empty() || members.contains(server);
     let servers = in_order_of_trial(listed.iter().filter(can_be_judged).cloned().collect());
     let (mut lacking, mut fault) = (Vec::new(), None);
-    for server in servers {
-        match examine(context, server).await {
+    let mut trials = Trials::new(context, servers);
+    while let Some((server, connected)) = trials.next(context.timing().session(), None).await {
+        match examine(context, server, connected).await {
             Ok(found) if found.gap.is_none() => {
                 lacking.iter().for_each(|stranger| shun(context, stranger));
                 members.insert(&found.server, &listed);
@@ -129,7 +132,11 @@ pub async fn check_others(context: &Context) {
     context.directory.refresh();
     let listed = context.directory.servers();
     let others = listed.iter().filter(|server| !context.members.contains(server)).cloned();
-    for found in join_all(others.map(|server| examine(context, server))).await.into_iter().flatten() {
+    let look_at = |server| async move {
+        let connected = context.connect(&server, context.timing().session(), None).await;
+        examine(context, server, connected).await
+    };
+    for found in join_all(others.map(look_at)).await.into_iter().flatten() {
         match found.gap {
             Some(_) => shun(context, &found),
             None => context.members.insert(&found.server, &listed),
@@ -137,8 +144,8 @@ pub async fn check_others(context: &Context) {
     }
 }
 
-async fn examine(context: &Context, server: Server) -> anyhow::Result<Found> {
-    let connection = context.connect(&server, None).await.context("cannot connect")?;
+async fn examine(context: &Context, server: Server, connected: Result<Connection, Error>) -> anyhow::Result<Found> {
+    let connection = connected.context("cannot connect")?;
     let gap = context.history.find_gap(&connection.client, &context.layout).await?;
     Ok(Found { server, connection, gap })
 }

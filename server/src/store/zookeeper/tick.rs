@@ -36,7 +36,7 @@ pub async fn measure(config: &Config, server: &Server) -> anyhow::Result<Timing>
     };
     resumed.map_or(Ok(()), |session| check_same_session(&connection.client, &session))?;
     let shortest = Some(connection.client.session_timeout()).filter(|granted| *granted > asked);
-    Ok(Timing::with_tick(config, infer_tick(config.tick, shortest.unwrap_or_default(), longest)))
+    Ok(Timing::measured(config, infer_tick(config.tick, shortest.unwrap_or_default(), longest), longest))
 }
 
 /// Either bound may have been set by hand, so the higher reading counts. A `stated` tick counts instead, unless both

@@ -19,7 +19,7 @@ use super::{
     reader::Reader,
     servers::{self, Found, NotOneEnsemble},
     tick,
-    timing::Timing,
+    timing::{Timeouts, Timing},
 };
 
 /// A broker that has no room for its second connection stays away for at most this long.
@@ -33,8 +33,8 @@ struct View<'a> {
     context: &'a Context,
     followed: HashSet<GroupName>,
     complaints: Complaints,
-    /// The longest session timeout that a server has granted.
-    longest_session: Duration,
+    /// The longest that a broker's promises could run, with the sessions that servers have granted.
+    longest_promise: Duration,
     /// The store has lost data, and the election logic has not been told yet.
     has_forgotten: bool,
     /// The last view was given up for lack of connections, which a new one does not show to be over.
@@ -43,8 +43,8 @@ struct View<'a> {
 
 /// Returns a fault that waiting cannot cure.
 pub async fn run(context: &Context, mut ops: mpsc::UnboundedReceiver<Op>) -> anyhow::Error {
-    let (followed, complaints, longest_session, has_forgotten, is_crowded) = Default::default();
-    let mut view = View { context, followed, complaints, longest_session, has_forgotten, is_crowded };
+    let (followed, complaints, longest_promise, has_forgotten, is_crowded) = Default::default();
+    let mut view = View { context, followed, complaints, longest_promise, has_forgotten, is_crowded };
     loop {
         let Err(error) = view.keep(&mut ops).await;
         if error.is::<Unusable>() || error.is::<NotOneEnsemble>() {
@@ -79,7 +79,8 @@ impl View<'_> {
         }
         let Found { server, connection, gap } = servers::find(context).await?;
         let client = &connection.client;
-        self.longest_session = self.longest_session.max(client.session_timeout());
+        let timeouts = Timeouts::new(context.timing(), client.session_timeout());
+        self.longest_promise = self.longest_promise.max(timeouts.longest_promise());
         if let Some(gap) = gap {
             warn!(cause = gap, "ZooKeeper has been wiped, restored or replaced; all terms end");
             self.has_forgotten = true;
@@ -87,7 +88,7 @@ impl View<'_> {
             context.history.clear();
         }
         let mut reader = Reader::watch(context, client, &mut self.followed).await?;
-        reader.prepare(self.has_forgotten.then_some(self.longest_session)).await?;
+        reader.prepare(self.has_forgotten.then_some(self.longest_promise)).await?;
         self.has_forgotten = false;
         reader.build().await?;
         if !self.is_crowded {
@@ -116,19 +117,19 @@ impl View<'_> {
         let mut measured = tick::measure(config, &servers[0]).await?;
         for server in &servers[1..] {
             // Any server can become the ensemble's leader, whose tick is the one that counts.
-            match tick::measure(config, server).await {
-                Ok(other) if other.tick > measured.tick => measured = other,
-                _ => {}
+            if let Ok(other) = tick::measure(config, server).await {
+                (measured.tick, measured.longest) =
+                    (measured.tick.max(other.tick), measured.longest.min(other.longest));
             }
         }
-        if measured != Timing::assumed(config) {
-            let Timing { tick, session } = measured;
+        if measured.tick != Timing::assumed(config).tick {
+            let (tick, session) = (measured.tick, measured.session());
             match config.tick {
                 Some(stated) => warn!(?tick, ?session, "ZooKeeper's tick is longer than --zookeeper-tick {stated:?}"),
                 None => warn!(
                     ?tick,
                     ?session,
-                    "ZooKeeper's session limits suggest a long tick, so a dead broker's leaders are replaced late; if its tickTime is shorter, give that as --zookeeper-tick"
+                    "ZooKeeper's session limits suggest a long tick, so sessions are long and proofs are slow; if its tickTime is shorter, give that as --zookeeper-tick"
                 ),
             }
         }
@@ -144,7 +145,11 @@ async fn watch_servers(context: &Context, client: &Client, server: &Server, mut 
         if !is_measured {
             match tick::measure(&context.config, server).await {
                 Ok(timing) if timing.tick > context.timing().tick => return timing,
-                outcome => is_measured = outcome.is_ok(),
+                Ok(timing) => {
+                    context.note_longest_session(timing.longest);
+                    is_measured = true;
+                }
+                Err(_) => {}
             }
         }
         servers::check_others(context).await;

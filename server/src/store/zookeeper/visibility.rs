@@ -74,8 +74,7 @@ async fn check(client: &Client, layout: &Layout, node: &str, is_private: bool) -
 }
 
 /// A tree from before the brokers had credentials keeps its ACLs until an operator changes them.
-pub async fn warn_if_open(client: &Client, layout: &Layout, config: &Config) -> Result<(), Error> {
-    let root = &layout.root;
+pub async fn warn_if_open(client: &Client, root: &str, config: &Config) -> Result<(), Error> {
     if config.credentials.is_private() && client.get_acl(root).await?.0.iter().any(is_for_anyone) {
         warn!("{root} is open to anyone; in zkCli, with this broker's identity, run: setAcl -R {root} auth::cdrwa");
     }

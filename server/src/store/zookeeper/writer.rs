@@ -18,6 +18,7 @@ use super::{
     context::Context,
     deadline::in_time,
     multi::Multi,
+    registry::Registration,
     survey::{self, Survey},
 };
 
@@ -32,6 +33,7 @@ pub struct Writer<'a> {
     pub client: &'a Client,
     /// The owner's own node.
     pub node: &'a str,
+    pub registration: &'a Registration,
 }
 
 /// Writes that go out as one multi.
@@ -64,7 +66,7 @@ impl<'a> Writer<'a> {
             let surveys = try_join_all(batches.iter().map(|batch| self.survey(batch))).await?;
             let mut replies = FuturesOrdered::new();
             for (Batch { writes, conflicts, .. }, survey) in batches.into_iter().zip(surveys) {
-                let (multi, doomed) = Multi::plan(self.context, self.node, writes, survey);
+                let (multi, doomed) = Multi::plan(self.context, self.node, &self.registration.pulse, writes, survey);
                 let reply = self.send(&multi);
                 replies.push_back(async move { (reply.await, multi, conflicts) });
                 answer_all(doomed, &Outcome::Unsure);
@@ -75,6 +77,10 @@ impl<'a> Writer<'a> {
                     Ok(results) => answer(self.outcomes(&multi, results)),
                     Err(MultiWriteError::RequestFailed { source }) => answer_all(multi.writes, &outcome_of(source)?),
                     Err(MultiWriteError::OperationFailed { index, source }) => {
+                        if multi.is_pulse(index) && self.registration.take_error(&source) {
+                            // The generation ends, and answers all that is left.
+                            return std::future::pending().await;
+                        }
                         let (blamed, others) = multi.blame(index, &source);
                         let (outcome, count) = (outcome_of(source)?, others.len());
                         if !blamed.is_empty() {
