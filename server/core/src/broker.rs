@@ -110,6 +110,11 @@ impl Broker {
             Input::Abort(session, refusal) => self.leases.close(session, Err(refusal), &mut self.effects),
             Input::ProcessExited(session) => self.expire(session, Departure::Stopped),
             Input::Query(id, Query::Checkpoint(query)) => self.on_checkpoints(|it, cx| it.begin(id, query, cx)),
+            // Leaders that the store has forgotten may still be at work, and a drain could not wait for them.
+            Input::Query(id, query @ Query::Drain { .. }) => match self.continuity.check_wait(now) {
+                Ok(()) => self.on_queries(|queries, cx| queries.begin(id, query, cx)),
+                Err(refusal) => self.effects.notify(Notice::Answer(id, Err(refusal))),
+            },
             Input::Query(id, query) => self.on_queries(|queries, cx| queries.begin(id, query, cx)),
             Input::Unobserve(interest) => self.on_queries(|queries, cx| queries.unobserve(&interest, cx)),
             Input::Leave if self.fencing.has_peer() => self.leases.leave(Pace::AsAdopted),

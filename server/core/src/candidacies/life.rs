@@ -236,13 +236,16 @@ impl Life<'_, '_> {
 
 impl Life<'_, '_> {
     fn advance(&mut self) {
+        if self.cx.mirror.is_live() {
+            let (entry, now) = (&mut self.candidacy.entry, self.cx.effects.now());
+            entry.drained_since = self.cx.mirror.is_drained(&entry.id).then(|| entry.drained_since.unwrap_or(now));
+        }
         if !self.cx.mirror.is_live() || !self.candidacy.placement.is_idle() || self.candidacy.awaits_turn {
             return;
         }
         let want = self.want();
         let Candidacy { entry, phase, placement, .. } = &mut *self.candidacy;
         let group = self.cx.mirror.group(&entry.group);
-        entry.is_drained = self.cx.mirror.is_drained(&entry.id);
         // The adoption deletes the earlier attempt's notes, so remember now whether the leader had been asked to stop.
         if let Phase::Resuming(Resume::Leader(stopping @ None)) = phase {
             *stopping = group.stopping(entry.handle);

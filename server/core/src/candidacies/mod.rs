@@ -331,7 +331,7 @@ impl Candidacies {
 
     /// The list of drained hosts has changed, so some candidacies need a note, or no longer do.
     pub fn follow_drains(&mut self, cx: &mut Context) {
-        let outdated = self.table.iter().filter(|(_, it)| it.entry.is_drained != cx.mirror.is_drained(&it.entry.id));
+        let outdated = self.table.iter().filter(|(_, it)| it.entry.is_drained() != cx.mirror.is_drained(&it.entry.id));
         let keys: Vec<_> = outdated.map(|(key, _)| *key).collect();
         self.with_each(keys, cx, |life| life.mirror_changed());
     }

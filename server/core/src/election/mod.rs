@@ -3,6 +3,7 @@
 //! Invariant: only the head of a queue is ever granted. Priorities, transfers and spreading get their way by asking a
 //! leader to stop, and by making heads step aside before they are granted.
 
+mod drain;
 mod line;
 mod parking;
 mod spread;
@@ -80,10 +81,13 @@ impl Election {
             return Decisions::new();
         };
         if candidacy.phase().token().is_some() {
-            return review_leader(line, key, head).into_iter().collect();
+            return review_leader(line, key, head)
+                .or_else(|| drain::review_leader(line, key, candidacy, effects))
+                .into_iter()
+                .collect();
         }
         // A head whose host has just been drained waits for its note, so that all brokers agree on who is due.
-        if !candidacy.is_movable() || candidacy.entry().is_drained != line.group.is_drained(head) {
+        if !candidacy.is_movable() || candidacy.entry().is_drained() != line.group.is_drained(head) {
             return Decisions::new();
         }
         match line.due().filter(|due| due.sequence != head.sequence) {
@@ -148,9 +152,6 @@ fn review_leader(line: Line, key: Key, leader: &Node) -> Option<Decision> {
     match line.favourite() {
         Some(favourite) if favourite.node == leader => Some(Decision::Withdraw(favourite.request)),
         Some(favourite) => Some(Decision::AskToStop(key, Reason::Transferred, favourite.urgency)),
-        None if line.group.is_drained(leader) && line.due().is_some_and(|due| !line.group.is_drained(due)) => {
-            Some(Decision::AskToStop(key, Reason::Drained, Urgency::Patient))
-        }
         None => {
             let mut higher = line.by_rank().take_while(|node| node.priority() > leader.priority());
             let is_preempted =

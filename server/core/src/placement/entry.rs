@@ -1,6 +1,7 @@
 //! What a candidacy's nodes say, and how they are found in the mirror.
 
 use crate::{
+    Time,
     api::{Join, Reason, Spread},
     mirror::{Group, note_path},
     names::{Claim, GroupName, Handle, Node, Note, Origin, Sequence, Topic, Who},
@@ -17,8 +18,8 @@ pub struct Entry {
     pub priority: i32,
     pub preempt: bool,
     pub spread: Option<Box<Spread>>,
-    /// Whether the mirror listed the id's host as drained when the candidacy last looked.
-    pub is_drained: bool,
+    /// Since when the candidacy has known that its host is drained, if it is.
+    pub drained_since: Option<Time>,
     value: Box<str>,
     value_version: u32,
 }
@@ -42,7 +43,11 @@ impl Notes {
 impl Entry {
     pub fn new(Join { group, id, handle, priority, preempt, value, spread }: Join, attempt: u32) -> Self {
         let (id, spread, value) = (id.into(), spread.map(Box::new), value.into());
-        Self { group, id, handle, attempt, priority, preempt, spread, value, value_version: 0, is_drained: false }
+        Self { group, id, handle, attempt, priority, preempt, spread, value, value_version: 0, drained_since: None }
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.drained_since.is_some()
     }
 
     pub fn value(&self) -> &str {
@@ -62,7 +67,7 @@ impl Entry {
     /// because that note is how other brokers learn of the group.
     pub fn notes(&self, stopping: Option<Reason>) -> Notes {
         let value = (!self.value.is_empty() || self.group.is_shared()).then_some(self.value_version);
-        Notes { value, drained: self.is_drained, stopping }
+        Notes { value, drained: self.is_drained(), stopping }
     }
 
     pub fn note(&self, topic: Topic) -> Note {

@@ -74,6 +74,10 @@ impl Drain {
     /// Goes on with the leaders of one page. The sync between two pages lets the broker do other work.
     pub fn described(&mut self, scene: Scene, leaders: Vec<Option<Participant>>) -> Step {
         let Stage::Searching(page) = &mut self.stage else { return Step::Sync(Vec::new()) };
+        // A leader's node that went before it could be read may only have been adopted, so its group is read again.
+        let rows = if let Page::Chosen { rows, .. } = page { &rows[..] } else { &[] };
+        let unread: Vec<_> =
+            rows.iter().zip(&leaders).filter(|(_, it)| it.is_none()).map(|(row, _)| row.name.clone()).collect();
         let (groups, continues_after) = match page.complete(leaders) {
             Step::Answer(Ok(Answer::Page { groups, continues_after })) => (groups, continues_after),
             other => return other,
@@ -85,6 +89,10 @@ impl Drain {
                 Some(leader) => self.moving.push((name, leader)),
                 None => self.kept.push(name),
             }
+        }
+        if !unread.is_empty() {
+            self.stage = Stage::Searching(Page::Chosen { names: unread, continues_after, rows: Vec::new() });
+            return Step::Sync(Vec::new());
         }
         if continues_after.is_none() && self.moving.is_empty() {
             return Step::Answer(Ok(Answer::Drained { kept: mem::take(&mut self.kept) }));

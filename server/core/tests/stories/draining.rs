@@ -31,7 +31,7 @@ fn g9_a_drain_waits_for_the_leader_and_passes_over_the_hosts_other_processes() {
     let mut stage = Stage::new(2);
     let [first, second, other] = [(0, "a:1"), (1, "A:2"), (0, "ab:1")].map(|(on, id)| stage.join(on, candidate(id)));
     stage.ask(1, drain("a"));
-    stage.wait(GRACE + MOMENT);
+    stage.wait(2 * GRACE);
     assert_eq!([stage.heard(first), stage.answers()], ["elected 1, stop drained", ""]);
     stage.leave(first);
     assert_eq!([stage.heard(second), stage.heard(other)], ["waiting", "waiting, elected 3"]);
@@ -47,9 +47,21 @@ fn a_drained_host_keeps_what_nobody_can_take_until_somebody_can() {
     let mut stage = Stage::new(2);
     let (leader, _sibling) = (stage.join(0, candidate("a:1")), stage.join(1, candidate("a:2")));
     stage.ask(1, drain("a"));
+    stage.wait(GRACE);
     assert_eq!([stage.heard(leader), stage.answers()], ["elected 1", r#"Drained { kept: ["g"] }"#]);
     stage.join(1, candidate("b"));
     assert_eq!(stage.heard(leader), "stop drained");
+}
+
+#[test]
+fn an_undrain_ends_no_term_although_the_leaders_note_goes_last() {
+    let mut stage = a_is_drained();
+    let (leader, _sibling) = (stage.join(0, candidate("a:1")), stage.join(1, candidate("a:2")));
+    stage.wait(GRACE);
+    stage.brokers[0].holds_writes = true;
+    stage.ask(1, undrain("a"));
+    stage.wait(GRACE);
+    assert_eq!(stage.heard(leader), "elected 1");
 }
 
 #[test]

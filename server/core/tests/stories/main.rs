@@ -1,6 +1,7 @@
 //! The election logic's rules and races, each as the shortest story that shows it.
 
 mod adoption;
+mod draining;
 mod forgetting;
 mod leases;
 mod leaving;

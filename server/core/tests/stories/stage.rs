@@ -10,6 +10,7 @@ use tenure_core::{
     Broker, Settings, Time,
     api::{Input, Notice, Open, SessionId},
     cluster::Cluster,
+    entries::{self, Collection, Request},
     limits::MOST_IN_THE_WAY,
     names::Shares,
     store::{Event, Op, Outcome, Shelf, Sighting, Step, Write},
@@ -153,7 +154,7 @@ impl Stage {
     /// Returns whether anything happened.
     fn step(&mut self, broker: usize) -> bool {
         let Self { tree, now, cluster, .. } = self;
-        let mut amended = None;
+        let (mut amended, mut drains) = (None, Vec::new());
         let actor = &mut self.brokers[broker];
         actor.core.settle(*now);
         assert_eq!(actor.core.check_invariants(), Ok(()));
@@ -171,10 +172,19 @@ impl Stage {
                 Op::Amend(amendment) => {
                     (*cluster, amended) = (cluster.amended(tree.zxid(), &amendment), Some(amendment.tokens_above))
                 }
+                Op::Entries { id, request: Request::Commit(commit) }
+                    if commit.changes[0].key().collection == Collection::Drains =>
+                {
+                    drains.push((id, commit.changes[0].names().expect("the list is mirrored")));
+                }
                 Op::Entries { .. } => {}
                 Op::Cover(lease) => actor.core.handle_store(*now, Event::Covered(lease, Ok(()))),
                 Op::Follow(_) | Op::Unfollow(_) | Op::Owner(_) => {}
             }
+        }
+        for (id, names) in drains {
+            self.brokers.iter_mut().for_each(|actor| actor.view.push(Event::Names(names.clone())));
+            self.brokers[broker].view.push(Event::Entries { id, outcome: entries::Outcome::Done(Vec::new()) });
         }
         if let Some(tokens_above) = amended {
             let record = self.record();

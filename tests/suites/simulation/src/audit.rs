@@ -56,8 +56,13 @@ impl World<'_> {
                 seats.len()
             ));
         }
-        let preempts = |rival: &&Seat| rival.wish.preempt && rival.wish.priority > seat.wish.priority;
-        if all_queue && seats.iter().any(preempts) {
+        let preempts = |rival: &Seat| rival.wish.preempt && rival.wish.priority > seat.wish.priority;
+        let undrained = (0..self.clients.len()).filter(|&client| !self.is_drained(client));
+        let mut rivals = undrained.flat_map(|client| &self.clients[client].seats).filter(|it| it.wish.group == group);
+        if all_queue {
+            self.audit_drains(group, leader)?;
+        }
+        if all_queue && rivals.any(preempts) {
             return Err(format!("c{leader} still leads {name}, although it is to be preempted"));
         }
         for observer in self.observers.iter().filter(|observer| observer.group == group) {

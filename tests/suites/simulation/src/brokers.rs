@@ -65,6 +65,10 @@ pub enum Asker {
     /// The answer only has to come.
     Operator,
     Auditor,
+    Drainer {
+        client: usize,
+        asked_at: Nanos,
+    },
 }
 
 pub struct BrokerProcess {
@@ -257,7 +261,10 @@ impl World<'_> {
             (Asker::Auditor, answer) => self.brokers[broker].audit_answers.push(answer),
             (Asker::Operator, Ok(Answer::Transferred(_))) => self.count("transfers done"),
             (Asker::Operator, Ok(Answer::Evicted)) => self.count("evictions done"),
-            (Asker::Operator, _) => {}
+            (Asker::Drainer { client, asked_at }, Ok(Answer::Drained { kept })) => {
+                self.check_drain(client, asked_at, &kept)
+            }
+            (Asker::Operator | Asker::Drainer { .. }, _) => {}
         }
     }
 

@@ -5,6 +5,7 @@ mod audit;
 mod brokers;
 mod clients;
 mod dice;
+mod drains;
 mod faults;
 mod network;
 mod observers;

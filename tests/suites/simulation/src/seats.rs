@@ -37,7 +37,7 @@ pub struct Seat {
     /// A selector's work is running.
     is_held: bool,
     /// When its term began, the store still had an earlier node ahead of its own.
-    is_early: bool,
+    pub is_early: bool,
     /// Why its term was told to stop.
     reason: Reason,
 }
@@ -139,7 +139,7 @@ impl World<'_> {
                 if self.clients[client].seats[index].is_held {
                     self.begin_work(client, key, group, token);
                 }
-                if self.was_transferred_to(client, group) {
+                if self.was_transferred_to(client, group) || self.has_had_drained_candidates(group) {
                     self.excuse(Scope::Group(group), self.now);
                 }
             }

@@ -25,6 +25,8 @@ pub enum Action {
     Publish,
     Transfer,
     Evict,
+    /// An operator drains a client's host, or undrains it.
+    DrainHost,
     Lookup,
     Reobserve,
     ReplaceClient,
@@ -37,7 +39,7 @@ impl Action {
     pub fn all() -> impl Iterator<Item = Self> {
         use Action::*;
         let of_candidates = [Join, Leave, Yield, Yield, Work, Publish, ReplaceClient, JoinForeign];
-        of_candidates.into_iter().chain([Transfer, Evict, Lookup, Reobserve, RaiseTokens])
+        of_candidates.into_iter().chain([Transfer, Evict, DrainHost, Lookup, Reobserve, RaiseTokens])
     }
 }
 
@@ -82,6 +84,7 @@ impl World<'_> {
                 self.with_session(client, |session, now| session.publish(now, key, value));
             }
             Action::Transfer | Action::Evict => self.steer(action, client, group)?,
+            Action::DrainHost => (self.plan.shards == 0).then(|| self.toggle_drain(client))??,
             Action::Lookup => {
                 let name = self.plan.groups[group].name.clone();
                 let query = match self.dice.below(3) {

@@ -14,6 +14,7 @@ fn thousands_of_runs_keep_every_guarantee() {
         "attempts overlapped",
         "counters restarted",
         "deadlines passed",
+        "drains done",
         "evictions done",
         "fenced brokers back",
         "foreign participants",

@@ -1,7 +1,7 @@
 //! What the checks need to know of the store's true state.
 
 use tenure_core::{
-    names::{Ask, Node, Note, Origin, Request},
+    names::{Ask, Node, Note, Origin, Request, Topic},
     store::{Event as Report, Path, Reading, Shelf},
 };
 
@@ -24,6 +24,13 @@ impl World<'_> {
             (Origin::Created { offset }, Reading::Found { czxid, .. }) => Some(czxid + offset),
             _ => None,
         }
+    }
+
+    /// Whether any of the group's candidacies has been marked as drained, so that others may have passed it.
+    pub fn has_had_drained_candidates(&self, group: usize) -> bool {
+        let dir = Shelf::Notes.of(&self.plan.groups[group].name);
+        let notes = self.ensemble.log.iter().filter(|change| change.path.dir == dir);
+        notes.filter_map(|change| Note::parse(&change.path.name)).any(|note| note.topic() == Some(Topic::Drained))
     }
 
     /// Whether a transfer has ever named a candidacy of the client, which may then lead out of turn.
