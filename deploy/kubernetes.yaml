@@ -1,6 +1,12 @@
-# Three brokers behind one Service. Set the image and TENURE_ZOOKEEPER, and create the two Secrets:
+# Three brokers, which clients reach as tenure:7470. Set the image, and create the Secrets.
+#
+# The certificate must have the name that clients use:
 #   kubectl create secret tls tenure-tls --cert tls.crt --key tls.key
-#   kubectl create secret generic tenure-policy --from-file policy.toml
+# The policy, with each token file that it names:
+#   kubectl create secret generic tenure-policy --from-file policy.toml --from-file billing.token
+# The store, by one of these two:
+#   kubectl create secret generic tenure-store --from-literal TENURE_ZOOKEEPER=zookeeper:2181
+#   kubectl create secret generic tenure-store --from-literal TENURE_POSTGRES=postgres://tenure:PASSWORD@db/tenure
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -18,6 +24,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
+      # A full broker takes up to 25 s to hand its clients over.
+      terminationGracePeriodSeconds: 35
       topologySpreadConstraints:
         - maxSkew: 1
           topologyKey: kubernetes.io/hostname
@@ -35,27 +43,26 @@ spec:
             - --tls-key=/etc/tenure/tls/tls.key
             - --policy=/etc/tenure/policy/policy.toml
             - --log-format=json
-          env:
-            - { name: TENURE_ZOOKEEPER, value: "zookeeper:2181" }
+            # These fit the memory limit below, whatever clients do. docs/security.md has the rule.
+            - --max-candidacies=50000
+            - --max-connections=2000
+            - --max-streams=2000
+            - --max-subscriptions=50000
+            - --max-buffer-mib=64
+          envFrom:
+            - secretRef: { name: tenure-store }
           ports:
             - { name: grpc, containerPort: 7470 }
-          # Slow to fail: during a short ZooKeeper outage all brokers are unready at once, and the Service must
-          # still lead to them when it ends.
           readinessProbe:
             httpGet: { path: /readyz, port: grpc, scheme: HTTPS }
             periodSeconds: 2
-            failureThreshold: 7
           livenessProbe:
             httpGet: { path: /healthz, port: grpc, scheme: HTTPS }
             timeoutSeconds: 5
-          # Lets the Service stop sending connections here before the clients are sent away.
-          lifecycle:
-            preStop:
-              exec: { command: [sleep, "3"] }
           # No CPU limit: throttling delays renewals.
           resources:
             requests: { cpu: 250m, memory: 256Mi }
-            limits: { memory: 1Gi }
+            limits: { memory: 2Gi }
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
@@ -74,6 +81,10 @@ kind: Service
 metadata:
   name: tenure
 spec:
+  # The name has each broker's own address, so a client can leave a frozen broker for another. Clients find out by
+  # themselves which brokers are ready, and after an outage of the store they must not wait for the name to fill again.
+  clusterIP: None
+  publishNotReadyAddresses: true
   selector: { app.kubernetes.io/name: tenure }
   ports:
     - { name: grpc, port: 7470, targetPort: grpc }

@@ -3,6 +3,8 @@
 import configparser
 import io
 import json
+import os
+import re
 import shlex
 import shutil
 import ssl
@@ -33,9 +35,9 @@ def on_loopback(arguments):
     return [TENURE, *(argument.replace("0.0.0.0:7470", "127.0.0.1:0") for argument in arguments)]
 
 
-def image_command(_):
+def image_command(folder):
     image = DockerfileParser(fileobj=io.BytesIO((DEPLOY / "Dockerfile").read_bytes()))
-    return on_loopback(json.loads(image.cmd)), dict(image.envs)
+    return on_loopback(json.loads(image.cmd)), dict(image.envs) | {"TENURE_DATA_DIR": str(folder)}
 
 
 def pod_command(_):
@@ -104,7 +106,6 @@ def test_the_kubernetes_manifests_are_valid_and_their_broker_passes_its_probes(l
     identity = authority.issue()
     swaps = {
         "0.0.0.0:7470": f"127.0.0.1:{port}",
-        "zookeeper:2181": store.connect,
         "/etc/tenure/tls/tls.crt": identity.cert,
         "/etc/tenure/tls/tls.key": identity.key,
         "/etc/tenure/policy/policy.toml": write_policy(folder / "policy.toml", billing={"campaign": "billing"}),
@@ -112,10 +113,47 @@ def test_the_kubernetes_manifests_are_valid_and_their_broker_passes_its_probes(l
     for old, new in swaps.items():
         text = text.replace(old, str(new))
     [container] = next(yaml.safe_load_all(text))["spec"]["template"]["spec"]["containers"]
-    env = {variable["name"]: variable["value"] for variable in container["env"]}
-    lab.process("pod", [TENURE, *container["args"]], env).expect_log('"serving"')
+    lab.process("pod", [TENURE, *container["args"]], {"TENURE_ZOOKEEPER": store.connect}).expect_log('"serving"')
     tls = urllib.request.HTTPSHandler(context=ssl.create_default_context(cafile=authority.cert))
     for probe in (container["readinessProbe"], container["livenessProbe"]):
         url = "{scheme}://127.0.0.1:{0}{path}".format(port, **probe["httpGet"])
         with urllib.request.build_opener(urllib.request.ProxyHandler({}), tls).open(url) as response:
             assert response.status == 200
+
+
+def test_the_manifest_says_how_to_make_each_secret_and_its_limits_fit_its_memory():
+    text = (DEPLOY / "kubernetes.yaml").read_text()
+    used = re.findall(r"(?:secretName:|secretRef: \{ name:) ([\w-]+)", text)
+    assert set(used) == set(re.findall(r"kubectl create secret \w+ ([\w-]+)", text))
+    for file in re.findall(r'^token-file = "(.+?)"', (ROOT / "docs/security.md").read_text(), re.MULTILINE):
+        assert f"--from-file {file}" in text
+
+    most = {name: int(value) for name, value in re.findall(r"--max-([\w-]+)=(\d+)", text)}
+    # Resumes may go up to three times the limit on candidacies.
+    kib = 3 * (3 * most["candidacies"] + most["subscriptions"]) + 200 * (most["connections"] + most["streams"])
+    [gib] = re.findall(r"limits: \{ memory: (\d+)Gi", text)
+    assert kib / 1024 + 2 * most["buffer-mib"] < 0.8 * 1024 * int(gib)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="changing the root and the user needs root")
+def test_the_images_user_serves_and_speaks_tls_in_a_bare_root(lab, authority):
+    """The root holds the binary, its libraries, and what the Dockerfile's last stage adds."""
+    root, image = lab.folder(), DockerfileParser(fileobj=io.BytesIO((DEPLOY / "Dockerfile").read_bytes()))
+    root.chmod(0o755)
+    for library in re.findall(r"(/\S+) \(0x", run("ldd", TENURE).stdout):
+        run("install", "-D", library, f"{root}{library}").check_returncode()
+    # The test's authority stands for the public ones.
+    built = {"/src/target/release/tenure": TENURE, "/etc/ssl/certs/ca-certificates.crt": authority.cert}
+    steps = [(step["instruction"], step["value"].split()) for step in image.structure]
+    for instruction, words in steps[max(index for index, step in enumerate(steps) if step[0] == "FROM") :]:
+        if instruction == "COPY":
+            run("install", "-D", built[words[-2]], f"{root}{words[-1]}").check_returncode()
+        elif instruction == "RUN":
+            run(*words[:-1], f"{root}{words[-1]}").check_returncode()
+    [[user]] = [words for instruction, words in steps if instruction == "USER"]
+    variables = [f"{name}={value}" for name, value in image.envs.items()]
+    inside = ["env", "-i", *variables, "/usr/sbin/chroot", f"--userspec={user}", root, "/usr/local/bin/tenure"]
+
+    lab.process("image", [*inside, "serve", "--embedded", "--listen=127.0.0.1:0"]).expect_log("the embedded store")
+    secured = authority.broker()
+    lab.process("client", [*inside, "campaign", "g", "--tls", "--broker", secured.address]).expect_line("elected")
