@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::cli::{campaign, drain, exit, lookup, observe, output, run, steer};
+use crate::cli::{campaign, drain, exit, history, lookup, observe, output, run, steer};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -36,6 +36,8 @@ enum Command {
     Leader(lookup::LeaderOptions),
     /// List the groups that have candidates
     Groups(lookup::GroupsOptions),
+    /// Show who led a group and when, or which groups have lost their leader
+    History(history::Options),
     /// Hand the lead to another candidate
     Transfer(steer::TransferOptions),
     /// Remove a candidate from a group
@@ -64,6 +66,7 @@ fn main() -> ExitCode {
         Command::Observe(options) => cli::block_on(observe::run(options)),
         Command::Leader(options) => cli::block_on(lookup::leader(options)),
         Command::Groups(options) => cli::block_on(lookup::groups(options)),
+        Command::History(options) => cli::block_on(history::run(options)),
         Command::Transfer(options) => cli::block_on(steer::transfer(options)),
         Command::Evict(options) => cli::block_on(steer::evict(options)),
         Command::Drain(options) => cli::block_on(drain::drain(options)),

@@ -3584,6 +3584,765 @@ func (x *ListDrainsResponse) GetHosts() []string {
 	return nil
 }
 
+// The group whose terms to return.
+type GetHistoryRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Group         string                 `protobuf:"bytes,1,opt,name=group,proto3" json:"group,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetHistoryRequest) Reset() {
+	*x = GetHistoryRequest{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[55]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetHistoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetHistoryRequest) ProtoMessage() {}
+
+func (x *GetHistoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[55]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetHistoryRequest.ProtoReflect.Descriptor instead.
+func (*GetHistoryRequest) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{55}
+}
+
+func (x *GetHistoryRequest) GetGroup() string {
+	if x != nil {
+		return x.Group
+	}
+	return ""
+}
+
+// A group's history. All times in it are brokers' wall clocks, in milliseconds since 1970.
+type GetHistoryResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The oldest is first. None overlaps the next, and only the last can be without an end.
+	Terms []*RecordedTerm `protobuf:"bytes,1,rep,name=terms,proto3" json:"terms,omitempty"`
+	NowMs uint64          `protobuf:"varint,2,opt,name=now_ms,json=nowMs,proto3" json:"now_ms,omitempty"`
+	// Unless they are zero, an overloaded broker dropped changes between these times, and this group's may be among them.
+	DroppedFromMs  uint64 `protobuf:"varint,3,opt,name=dropped_from_ms,json=droppedFromMs,proto3" json:"dropped_from_ms,omitempty"`
+	DroppedUntilMs uint64 `protobuf:"varint,4,opt,name=dropped_until_ms,json=droppedUntilMs,proto3" json:"dropped_until_ms,omitempty"`
+	unknownFields  protoimpl.UnknownFields
+	sizeCache      protoimpl.SizeCache
+}
+
+func (x *GetHistoryResponse) Reset() {
+	*x = GetHistoryResponse{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[56]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetHistoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetHistoryResponse) ProtoMessage() {}
+
+func (x *GetHistoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[56]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetHistoryResponse.ProtoReflect.Descriptor instead.
+func (*GetHistoryResponse) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{56}
+}
+
+func (x *GetHistoryResponse) GetTerms() []*RecordedTerm {
+	if x != nil {
+		return x.Terms
+	}
+	return nil
+}
+
+func (x *GetHistoryResponse) GetNowMs() uint64 {
+	if x != nil {
+		return x.NowMs
+	}
+	return 0
+}
+
+func (x *GetHistoryResponse) GetDroppedFromMs() uint64 {
+	if x != nil {
+		return x.DroppedFromMs
+	}
+	return 0
+}
+
+func (x *GetHistoryResponse) GetDroppedUntilMs() uint64 {
+	if x != nil {
+		return x.DroppedUntilMs
+	}
+	return 0
+}
+
+// A term in history.
+type RecordedTerm struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Id    string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	// Zero for a leader of Curator's or kazoo's.
+	Token   uint64 `protobuf:"varint,2,opt,name=token,proto3" json:"token,omitempty"`
+	BeganMs uint64 `protobuf:"varint,3,opt,name=began_ms,json=beganMs,proto3" json:"began_ms,omitempty"`
+	// Nobody recorded the beginning, so `began_ms` is only when the term was first seen.
+	BeganEarlier bool `protobuf:"varint,4,opt,name=began_earlier,json=beganEarlier,proto3" json:"began_earlier,omitempty"`
+	// Zero while the term goes on.
+	EndedMs uint64 `protobuf:"varint,5,opt,name=ended_ms,json=endedMs,proto3" json:"ended_ms,omitempty"`
+	// Nobody saw the end, so `ended_ms` is only when the term was found to be over.
+	EndedEarlier bool `protobuf:"varint,6,opt,name=ended_earlier,json=endedEarlier,proto3" json:"ended_earlier,omitempty"`
+	// Empty while the term goes on. Otherwise it is a `Reason` in lower case, such as "expired"; "drained";
+	// "broker-lost" if its broker never said; or "unknown". More words may be added.
+	Reason        string `protobuf:"bytes,7,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordedTerm) Reset() {
+	*x = RecordedTerm{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[57]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordedTerm) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordedTerm) ProtoMessage() {}
+
+func (x *RecordedTerm) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[57]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordedTerm.ProtoReflect.Descriptor instead.
+func (*RecordedTerm) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{57}
+}
+
+func (x *RecordedTerm) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *RecordedTerm) GetToken() uint64 {
+	if x != nil {
+		return x.Token
+	}
+	return 0
+}
+
+func (x *RecordedTerm) GetBeganMs() uint64 {
+	if x != nil {
+		return x.BeganMs
+	}
+	return 0
+}
+
+func (x *RecordedTerm) GetBeganEarlier() bool {
+	if x != nil {
+		return x.BeganEarlier
+	}
+	return false
+}
+
+func (x *RecordedTerm) GetEndedMs() uint64 {
+	if x != nil {
+		return x.EndedMs
+	}
+	return 0
+}
+
+func (x *RecordedTerm) GetEndedEarlier() bool {
+	if x != nil {
+		return x.EndedEarlier
+	}
+	return false
+}
+
+func (x *RecordedTerm) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+// Selects a page of the groups that have a history.
+type ListHistoryRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only names that start with this.
+	Prefix string `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	// The previous page's `next_page_token`.
+	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListHistoryRequest) Reset() {
+	*x = ListHistoryRequest{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[58]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListHistoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListHistoryRequest) ProtoMessage() {}
+
+func (x *ListHistoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[58]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListHistoryRequest.ProtoReflect.Descriptor instead.
+func (*ListHistoryRequest) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{58}
+}
+
+func (x *ListHistoryRequest) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+func (x *ListHistoryRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// A page of the groups that have a history.
+type ListHistoryResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Groups []*RecordedGroup       `protobuf:"bytes,1,rep,name=groups,proto3" json:"groups,omitempty"`
+	// Empty on the last page. An earlier page may be empty.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListHistoryResponse) Reset() {
+	*x = ListHistoryResponse{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[59]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListHistoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListHistoryResponse) ProtoMessage() {}
+
+func (x *ListHistoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[59]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListHistoryResponse.ProtoReflect.Descriptor instead.
+func (*ListHistoryResponse) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{59}
+}
+
+func (x *ListHistoryResponse) GetGroups() []*RecordedGroup {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *ListHistoryResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// A group that has a history.
+type RecordedGroup struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// How many terms are recorded.
+	Terms         uint32        `protobuf:"varint,2,opt,name=terms,proto3" json:"terms,omitempty"`
+	Last          *RecordedTerm `protobuf:"bytes,3,opt,name=last,proto3" json:"last,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *RecordedGroup) Reset() {
+	*x = RecordedGroup{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[60]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *RecordedGroup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*RecordedGroup) ProtoMessage() {}
+
+func (x *RecordedGroup) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[60]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use RecordedGroup.ProtoReflect.Descriptor instead.
+func (*RecordedGroup) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{60}
+}
+
+func (x *RecordedGroup) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *RecordedGroup) GetTerms() uint32 {
+	if x != nil {
+		return x.Terms
+	}
+	return 0
+}
+
+func (x *RecordedGroup) GetLast() *RecordedTerm {
+	if x != nil {
+		return x.Last
+	}
+	return nil
+}
+
+// Whose history to remove.
+type DeleteHistoryRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The group's name, or the prefix.
+	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	IsPrefix      bool   `protobuf:"varint,2,opt,name=is_prefix,json=isPrefix,proto3" json:"is_prefix,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteHistoryRequest) Reset() {
+	*x = DeleteHistoryRequest{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[61]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteHistoryRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteHistoryRequest) ProtoMessage() {}
+
+func (x *DeleteHistoryRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[61]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteHistoryRequest.ProtoReflect.Descriptor instead.
+func (*DeleteHistoryRequest) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{61}
+}
+
+func (x *DeleteHistoryRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DeleteHistoryRequest) GetIsPrefix() bool {
+	if x != nil {
+		return x.IsPrefix
+	}
+	return false
+}
+
+// The history is gone.
+type DeleteHistoryResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many groups had one.
+	Groups        uint32 `protobuf:"varint,1,opt,name=groups,proto3" json:"groups,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DeleteHistoryResponse) Reset() {
+	*x = DeleteHistoryResponse{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[62]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DeleteHistoryResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DeleteHistoryResponse) ProtoMessage() {}
+
+func (x *DeleteHistoryResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[62]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DeleteHistoryResponse.ProtoReflect.Descriptor instead.
+func (*DeleteHistoryResponse) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{62}
+}
+
+func (x *DeleteHistoryResponse) GetGroups() uint32 {
+	if x != nil {
+		return x.Groups
+	}
+	return 0
+}
+
+// Selects a page of leaderless groups.
+type ListLeaderlessRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Only names that start with this.
+	Prefix string `protobuf:"bytes,1,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	// The previous page's `next_page_token`.
+	PageToken     string `protobuf:"bytes,2,opt,name=page_token,json=pageToken,proto3" json:"page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListLeaderlessRequest) Reset() {
+	*x = ListLeaderlessRequest{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[63]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListLeaderlessRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListLeaderlessRequest) ProtoMessage() {}
+
+func (x *ListLeaderlessRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[63]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListLeaderlessRequest.ProtoReflect.Descriptor instead.
+func (*ListLeaderlessRequest) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{63}
+}
+
+func (x *ListLeaderlessRequest) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+func (x *ListLeaderlessRequest) GetPageToken() string {
+	if x != nil {
+		return x.PageToken
+	}
+	return ""
+}
+
+// A page of up to 1,000 leaderless groups.
+type ListLeaderlessResponse struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Groups []*LeaderlessGroup     `protobuf:"bytes,1,rep,name=groups,proto3" json:"groups,omitempty"`
+	// Empty on the last page.
+	NextPageToken string `protobuf:"bytes,2,opt,name=next_page_token,json=nextPageToken,proto3" json:"next_page_token,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListLeaderlessResponse) Reset() {
+	*x = ListLeaderlessResponse{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[64]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListLeaderlessResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListLeaderlessResponse) ProtoMessage() {}
+
+func (x *ListLeaderlessResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[64]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListLeaderlessResponse.ProtoReflect.Descriptor instead.
+func (*ListLeaderlessResponse) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{64}
+}
+
+func (x *ListLeaderlessResponse) GetGroups() []*LeaderlessGroup {
+	if x != nil {
+		return x.Groups
+	}
+	return nil
+}
+
+func (x *ListLeaderlessResponse) GetNextPageToken() string {
+	if x != nil {
+		return x.NextPageToken
+	}
+	return ""
+}
+
+// A group that has lost its leader.
+type LeaderlessGroup struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Name  string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	// In milliseconds since 1970.
+	SinceMs uint64 `protobuf:"varint,2,opt,name=since_ms,json=sinceMs,proto3" json:"since_ms,omitempty"`
+	// The `reason` of its last term; "successor-lost" if the candidate that was due next died without leading; or
+	// "stalled" if its head is on this broker and does not lead.
+	Cause         string `protobuf:"bytes,3,opt,name=cause,proto3" json:"cause,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *LeaderlessGroup) Reset() {
+	*x = LeaderlessGroup{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[65]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *LeaderlessGroup) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*LeaderlessGroup) ProtoMessage() {}
+
+func (x *LeaderlessGroup) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[65]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use LeaderlessGroup.ProtoReflect.Descriptor instead.
+func (*LeaderlessGroup) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{65}
+}
+
+func (x *LeaderlessGroup) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *LeaderlessGroup) GetSinceMs() uint64 {
+	if x != nil {
+		return x.SinceMs
+	}
+	return 0
+}
+
+func (x *LeaderlessGroup) GetCause() string {
+	if x != nil {
+		return x.Cause
+	}
+	return ""
+}
+
+// Which groups are meant to have no leader.
+type DismissLeaderlessRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The group's name, or the prefix.
+	Name          string `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
+	IsPrefix      bool   `protobuf:"varint,2,opt,name=is_prefix,json=isPrefix,proto3" json:"is_prefix,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DismissLeaderlessRequest) Reset() {
+	*x = DismissLeaderlessRequest{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[66]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DismissLeaderlessRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DismissLeaderlessRequest) ProtoMessage() {}
+
+func (x *DismissLeaderlessRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[66]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DismissLeaderlessRequest.ProtoReflect.Descriptor instead.
+func (*DismissLeaderlessRequest) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{66}
+}
+
+func (x *DismissLeaderlessRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *DismissLeaderlessRequest) GetIsPrefix() bool {
+	if x != nil {
+		return x.IsPrefix
+	}
+	return false
+}
+
+// The groups no longer count as leaderless. Other brokers follow within seconds.
+type DismissLeaderlessResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// How many did.
+	Groups        uint32 `protobuf:"varint,1,opt,name=groups,proto3" json:"groups,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *DismissLeaderlessResponse) Reset() {
+	*x = DismissLeaderlessResponse{}
+	mi := &file_tenure_v1_leadership_proto_msgTypes[67]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *DismissLeaderlessResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*DismissLeaderlessResponse) ProtoMessage() {}
+
+func (x *DismissLeaderlessResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tenure_v1_leadership_proto_msgTypes[67]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use DismissLeaderlessResponse.ProtoReflect.Descriptor instead.
+func (*DismissLeaderlessResponse) Descriptor() ([]byte, []int) {
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{67}
+}
+
+func (x *DismissLeaderlessResponse) GetGroups() uint32 {
+	if x != nil {
+		return x.Groups
+	}
+	return 0
+}
+
 // Asks for the cluster's identity.
 type GetClusterRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
@@ -3593,7 +4352,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[55]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3605,7 +4364,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[55]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3618,7 +4377,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{55}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{68}
 }
 
 // The cluster's identity.
@@ -3633,7 +4392,7 @@ type GetClusterResponse struct {
 
 func (x *GetClusterResponse) Reset() {
 	*x = GetClusterResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[56]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[69]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3645,7 +4404,7 @@ func (x *GetClusterResponse) String() string {
 func (*GetClusterResponse) ProtoMessage() {}
 
 func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[56]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[69]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3658,7 +4417,7 @@ func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{56}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{69}
 }
 
 func (x *GetClusterResponse) GetClusterId() string {
@@ -3900,7 +4659,54 @@ const file_tenure_v1_leadership_proto_rawDesc = "" +
 	"wasDrained\"\x13\n" +
 	"\x11ListDrainsRequest\"*\n" +
 	"\x12ListDrainsResponse\x12\x14\n" +
-	"\x05hosts\x18\x01 \x03(\tR\x05hosts\"\x13\n" +
+	"\x05hosts\x18\x01 \x03(\tR\x05hosts\")\n" +
+	"\x11GetHistoryRequest\x12\x14\n" +
+	"\x05group\x18\x01 \x01(\tR\x05group\"\xac\x01\n" +
+	"\x12GetHistoryResponse\x12-\n" +
+	"\x05terms\x18\x01 \x03(\v2\x17.tenure.v1.RecordedTermR\x05terms\x12\x15\n" +
+	"\x06now_ms\x18\x02 \x01(\x04R\x05nowMs\x12&\n" +
+	"\x0fdropped_from_ms\x18\x03 \x01(\x04R\rdroppedFromMs\x12(\n" +
+	"\x10dropped_until_ms\x18\x04 \x01(\x04R\x0edroppedUntilMs\"\xcc\x01\n" +
+	"\fRecordedTerm\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x14\n" +
+	"\x05token\x18\x02 \x01(\x04R\x05token\x12\x19\n" +
+	"\bbegan_ms\x18\x03 \x01(\x04R\abeganMs\x12#\n" +
+	"\rbegan_earlier\x18\x04 \x01(\bR\fbeganEarlier\x12\x19\n" +
+	"\bended_ms\x18\x05 \x01(\x04R\aendedMs\x12#\n" +
+	"\rended_earlier\x18\x06 \x01(\bR\fendedEarlier\x12\x16\n" +
+	"\x06reason\x18\a \x01(\tR\x06reason\"K\n" +
+	"\x12ListHistoryRequest\x12\x16\n" +
+	"\x06prefix\x18\x01 \x01(\tR\x06prefix\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"o\n" +
+	"\x13ListHistoryResponse\x120\n" +
+	"\x06groups\x18\x01 \x03(\v2\x18.tenure.v1.RecordedGroupR\x06groups\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"f\n" +
+	"\rRecordedGroup\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
+	"\x05terms\x18\x02 \x01(\rR\x05terms\x12+\n" +
+	"\x04last\x18\x03 \x01(\v2\x17.tenure.v1.RecordedTermR\x04last\"G\n" +
+	"\x14DeleteHistoryRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
+	"\tis_prefix\x18\x02 \x01(\bR\bisPrefix\"/\n" +
+	"\x15DeleteHistoryResponse\x12\x16\n" +
+	"\x06groups\x18\x01 \x01(\rR\x06groups\"N\n" +
+	"\x15ListLeaderlessRequest\x12\x16\n" +
+	"\x06prefix\x18\x01 \x01(\tR\x06prefix\x12\x1d\n" +
+	"\n" +
+	"page_token\x18\x02 \x01(\tR\tpageToken\"t\n" +
+	"\x16ListLeaderlessResponse\x122\n" +
+	"\x06groups\x18\x01 \x03(\v2\x1a.tenure.v1.LeaderlessGroupR\x06groups\x12&\n" +
+	"\x0fnext_page_token\x18\x02 \x01(\tR\rnextPageToken\"V\n" +
+	"\x0fLeaderlessGroup\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x19\n" +
+	"\bsince_ms\x18\x02 \x01(\x04R\asinceMs\x12\x14\n" +
+	"\x05cause\x18\x03 \x01(\tR\x05cause\"K\n" +
+	"\x18DismissLeaderlessRequest\x12\x12\n" +
+	"\x04name\x18\x01 \x01(\tR\x04name\x12\x1b\n" +
+	"\tis_prefix\x18\x02 \x01(\bR\bisPrefix\"3\n" +
+	"\x19DismissLeaderlessResponse\x12\x16\n" +
+	"\x06groups\x18\x01 \x01(\rR\x06groups\"\x13\n" +
 	"\x11GetClusterRequest\"k\n" +
 	"\x12GetClusterResponse\x12\x1d\n" +
 	"\n" +
@@ -3925,7 +4731,7 @@ const file_tenure_v1_leadership_proto_rawDesc = "" +
 	"\x11STATE_UNSPECIFIED\x10\x00\x12\r\n" +
 	"\tSTATE_LED\x10\x01\x12\x10\n" +
 	"\fSTATE_VACANT\x10\x02\x12\x11\n" +
-	"\rSTATE_UNKNOWN\x10\x032\xab\t\n" +
+	"\rSTATE_UNKNOWN\x10\x032\xcf\f\n" +
 	"\n" +
 	"Leadership\x12D\n" +
 	"\aSession\x12\x19.tenure.v1.SessionRequest\x1a\x1a.tenure.v1.SessionResponse(\x010\x01\x12B\n" +
@@ -3947,6 +4753,12 @@ const file_tenure_v1_leadership_proto_rawDesc = "" +
 	"\n" +
 	"ListDrains\x12\x1c.tenure.v1.ListDrainsRequest\x1a\x1d.tenure.v1.ListDrainsResponse\x12I\n" +
 	"\n" +
+	"GetHistory\x12\x1c.tenure.v1.GetHistoryRequest\x1a\x1d.tenure.v1.GetHistoryResponse\x12L\n" +
+	"\vListHistory\x12\x1d.tenure.v1.ListHistoryRequest\x1a\x1e.tenure.v1.ListHistoryResponse\x12R\n" +
+	"\rDeleteHistory\x12\x1f.tenure.v1.DeleteHistoryRequest\x1a .tenure.v1.DeleteHistoryResponse\x12U\n" +
+	"\x0eListLeaderless\x12 .tenure.v1.ListLeaderlessRequest\x1a!.tenure.v1.ListLeaderlessResponse\x12^\n" +
+	"\x11DismissLeaderless\x12#.tenure.v1.DismissLeaderlessRequest\x1a$.tenure.v1.DismissLeaderlessResponse\x12I\n" +
+	"\n" +
 	"GetCluster\x12\x1c.tenure.v1.GetClusterRequest\x1a\x1d.tenure.v1.GetClusterResponseB\r\n" +
 	"\ttenure.v1P\x01b\x06proto3"
 
@@ -3963,70 +4775,83 @@ func file_tenure_v1_leadership_proto_rawDescGZIP() []byte {
 }
 
 var file_tenure_v1_leadership_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_tenure_v1_leadership_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
+var file_tenure_v1_leadership_proto_msgTypes = make([]protoimpl.MessageInfo, 70)
 var file_tenure_v1_leadership_proto_goTypes = []any{
-	(Standing)(0),                    // 0: tenure.v1.Standing
-	(Reason)(0),                      // 1: tenure.v1.Reason
-	(State)(0),                       // 2: tenure.v1.State
-	(*SessionRequest)(nil),           // 3: tenure.v1.SessionRequest
-	(*Open)(nil),                     // 4: tenure.v1.Open
-	(*Process)(nil),                  // 5: tenure.v1.Process
-	(*Join)(nil),                     // 6: tenure.v1.Join
-	(*Spread)(nil),                   // 7: tenure.v1.Spread
-	(*Membership)(nil),               // 8: tenure.v1.Membership
-	(*Resume)(nil),                   // 9: tenure.v1.Resume
-	(*Leave)(nil),                    // 10: tenure.v1.Leave
-	(*Publish)(nil),                  // 11: tenure.v1.Publish
-	(*Renew)(nil),                    // 12: tenure.v1.Renew
-	(*SessionResponse)(nil),          // 13: tenure.v1.SessionResponse
-	(*Opened)(nil),                   // 14: tenure.v1.Opened
-	(*Limits)(nil),                   // 15: tenure.v1.Limits
-	(*Renewed)(nil),                  // 16: tenure.v1.Renewed
-	(*Event)(nil),                    // 17: tenure.v1.Event
-	(*Waiting)(nil),                  // 18: tenure.v1.Waiting
-	(*Offer)(nil),                    // 19: tenure.v1.Offer
-	(*Elected)(nil),                  // 20: tenure.v1.Elected
-	(*Stop)(nil),                     // 21: tenure.v1.Stop
-	(*Lost)(nil),                     // 22: tenure.v1.Lost
-	(*Participant)(nil),              // 23: tenure.v1.Participant
-	(*ObserveRequest)(nil),           // 24: tenure.v1.ObserveRequest
-	(*ObserveResponse)(nil),          // 25: tenure.v1.ObserveResponse
-	(*WatchRequest)(nil),             // 26: tenure.v1.WatchRequest
-	(*Subscribe)(nil),                // 27: tenure.v1.Subscribe
-	(*WatchResponse)(nil),            // 28: tenure.v1.WatchResponse
-	(*Change)(nil),                   // 29: tenure.v1.Change
-	(*GetLeaderRequest)(nil),         // 30: tenure.v1.GetLeaderRequest
-	(*GetLeaderResponse)(nil),        // 31: tenure.v1.GetLeaderResponse
-	(*ListGroupsRequest)(nil),        // 32: tenure.v1.ListGroupsRequest
-	(*ListGroupsResponse)(nil),       // 33: tenure.v1.ListGroupsResponse
-	(*Group)(nil),                    // 34: tenure.v1.Group
-	(*Set)(nil),                      // 35: tenure.v1.Set
-	(*Share)(nil),                    // 36: tenure.v1.Share
-	(*CheckTokenRequest)(nil),        // 37: tenure.v1.CheckTokenRequest
-	(*CheckTokenResponse)(nil),       // 38: tenure.v1.CheckTokenResponse
-	(*TransferRequest)(nil),          // 39: tenure.v1.TransferRequest
-	(*TransferResponse)(nil),         // 40: tenure.v1.TransferResponse
-	(*EvictRequest)(nil),             // 41: tenure.v1.EvictRequest
-	(*EvictResponse)(nil),            // 42: tenure.v1.EvictResponse
-	(*Checkpoint)(nil),               // 43: tenure.v1.Checkpoint
-	(*SaveCheckpointRequest)(nil),    // 44: tenure.v1.SaveCheckpointRequest
-	(*SaveCheckpointResponse)(nil),   // 45: tenure.v1.SaveCheckpointResponse
-	(*GetCheckpointRequest)(nil),     // 46: tenure.v1.GetCheckpointRequest
-	(*GetCheckpointResponse)(nil),    // 47: tenure.v1.GetCheckpointResponse
-	(*ListCheckpointsRequest)(nil),   // 48: tenure.v1.ListCheckpointsRequest
-	(*ListCheckpointsResponse)(nil),  // 49: tenure.v1.ListCheckpointsResponse
-	(*DeleteCheckpointRequest)(nil),  // 50: tenure.v1.DeleteCheckpointRequest
-	(*DeleteCheckpointResponse)(nil), // 51: tenure.v1.DeleteCheckpointResponse
-	(*DrainRequest)(nil),             // 52: tenure.v1.DrainRequest
-	(*DrainResponse)(nil),            // 53: tenure.v1.DrainResponse
-	(*UndrainRequest)(nil),           // 54: tenure.v1.UndrainRequest
-	(*UndrainResponse)(nil),          // 55: tenure.v1.UndrainResponse
-	(*ListDrainsRequest)(nil),        // 56: tenure.v1.ListDrainsRequest
-	(*ListDrainsResponse)(nil),       // 57: tenure.v1.ListDrainsResponse
-	(*GetClusterRequest)(nil),        // 58: tenure.v1.GetClusterRequest
-	(*GetClusterResponse)(nil),       // 59: tenure.v1.GetClusterResponse
-	(*durationpb.Duration)(nil),      // 60: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),    // 61: google.protobuf.Timestamp
+	(Standing)(0),                     // 0: tenure.v1.Standing
+	(Reason)(0),                       // 1: tenure.v1.Reason
+	(State)(0),                        // 2: tenure.v1.State
+	(*SessionRequest)(nil),            // 3: tenure.v1.SessionRequest
+	(*Open)(nil),                      // 4: tenure.v1.Open
+	(*Process)(nil),                   // 5: tenure.v1.Process
+	(*Join)(nil),                      // 6: tenure.v1.Join
+	(*Spread)(nil),                    // 7: tenure.v1.Spread
+	(*Membership)(nil),                // 8: tenure.v1.Membership
+	(*Resume)(nil),                    // 9: tenure.v1.Resume
+	(*Leave)(nil),                     // 10: tenure.v1.Leave
+	(*Publish)(nil),                   // 11: tenure.v1.Publish
+	(*Renew)(nil),                     // 12: tenure.v1.Renew
+	(*SessionResponse)(nil),           // 13: tenure.v1.SessionResponse
+	(*Opened)(nil),                    // 14: tenure.v1.Opened
+	(*Limits)(nil),                    // 15: tenure.v1.Limits
+	(*Renewed)(nil),                   // 16: tenure.v1.Renewed
+	(*Event)(nil),                     // 17: tenure.v1.Event
+	(*Waiting)(nil),                   // 18: tenure.v1.Waiting
+	(*Offer)(nil),                     // 19: tenure.v1.Offer
+	(*Elected)(nil),                   // 20: tenure.v1.Elected
+	(*Stop)(nil),                      // 21: tenure.v1.Stop
+	(*Lost)(nil),                      // 22: tenure.v1.Lost
+	(*Participant)(nil),               // 23: tenure.v1.Participant
+	(*ObserveRequest)(nil),            // 24: tenure.v1.ObserveRequest
+	(*ObserveResponse)(nil),           // 25: tenure.v1.ObserveResponse
+	(*WatchRequest)(nil),              // 26: tenure.v1.WatchRequest
+	(*Subscribe)(nil),                 // 27: tenure.v1.Subscribe
+	(*WatchResponse)(nil),             // 28: tenure.v1.WatchResponse
+	(*Change)(nil),                    // 29: tenure.v1.Change
+	(*GetLeaderRequest)(nil),          // 30: tenure.v1.GetLeaderRequest
+	(*GetLeaderResponse)(nil),         // 31: tenure.v1.GetLeaderResponse
+	(*ListGroupsRequest)(nil),         // 32: tenure.v1.ListGroupsRequest
+	(*ListGroupsResponse)(nil),        // 33: tenure.v1.ListGroupsResponse
+	(*Group)(nil),                     // 34: tenure.v1.Group
+	(*Set)(nil),                       // 35: tenure.v1.Set
+	(*Share)(nil),                     // 36: tenure.v1.Share
+	(*CheckTokenRequest)(nil),         // 37: tenure.v1.CheckTokenRequest
+	(*CheckTokenResponse)(nil),        // 38: tenure.v1.CheckTokenResponse
+	(*TransferRequest)(nil),           // 39: tenure.v1.TransferRequest
+	(*TransferResponse)(nil),          // 40: tenure.v1.TransferResponse
+	(*EvictRequest)(nil),              // 41: tenure.v1.EvictRequest
+	(*EvictResponse)(nil),             // 42: tenure.v1.EvictResponse
+	(*Checkpoint)(nil),                // 43: tenure.v1.Checkpoint
+	(*SaveCheckpointRequest)(nil),     // 44: tenure.v1.SaveCheckpointRequest
+	(*SaveCheckpointResponse)(nil),    // 45: tenure.v1.SaveCheckpointResponse
+	(*GetCheckpointRequest)(nil),      // 46: tenure.v1.GetCheckpointRequest
+	(*GetCheckpointResponse)(nil),     // 47: tenure.v1.GetCheckpointResponse
+	(*ListCheckpointsRequest)(nil),    // 48: tenure.v1.ListCheckpointsRequest
+	(*ListCheckpointsResponse)(nil),   // 49: tenure.v1.ListCheckpointsResponse
+	(*DeleteCheckpointRequest)(nil),   // 50: tenure.v1.DeleteCheckpointRequest
+	(*DeleteCheckpointResponse)(nil),  // 51: tenure.v1.DeleteCheckpointResponse
+	(*DrainRequest)(nil),              // 52: tenure.v1.DrainRequest
+	(*DrainResponse)(nil),             // 53: tenure.v1.DrainResponse
+	(*UndrainRequest)(nil),            // 54: tenure.v1.UndrainRequest
+	(*UndrainResponse)(nil),           // 55: tenure.v1.UndrainResponse
+	(*ListDrainsRequest)(nil),         // 56: tenure.v1.ListDrainsRequest
+	(*ListDrainsResponse)(nil),        // 57: tenure.v1.ListDrainsResponse
+	(*GetHistoryRequest)(nil),         // 58: tenure.v1.GetHistoryRequest
+	(*GetHistoryResponse)(nil),        // 59: tenure.v1.GetHistoryResponse
+	(*RecordedTerm)(nil),              // 60: tenure.v1.RecordedTerm
+	(*ListHistoryRequest)(nil),        // 61: tenure.v1.ListHistoryRequest
+	(*ListHistoryResponse)(nil),       // 62: tenure.v1.ListHistoryResponse
+	(*RecordedGroup)(nil),             // 63: tenure.v1.RecordedGroup
+	(*DeleteHistoryRequest)(nil),      // 64: tenure.v1.DeleteHistoryRequest
+	(*DeleteHistoryResponse)(nil),     // 65: tenure.v1.DeleteHistoryResponse
+	(*ListLeaderlessRequest)(nil),     // 66: tenure.v1.ListLeaderlessRequest
+	(*ListLeaderlessResponse)(nil),    // 67: tenure.v1.ListLeaderlessResponse
+	(*LeaderlessGroup)(nil),           // 68: tenure.v1.LeaderlessGroup
+	(*DismissLeaderlessRequest)(nil),  // 69: tenure.v1.DismissLeaderlessRequest
+	(*DismissLeaderlessResponse)(nil), // 70: tenure.v1.DismissLeaderlessResponse
+	(*GetClusterRequest)(nil),         // 71: tenure.v1.GetClusterRequest
+	(*GetClusterResponse)(nil),        // 72: tenure.v1.GetClusterResponse
+	(*durationpb.Duration)(nil),       // 73: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),     // 74: google.protobuf.Timestamp
 }
 var file_tenure_v1_leadership_proto_depIdxs = []int32{
 	4,  // 0: tenure.v1.SessionRequest.open:type_name -> tenure.v1.Open
@@ -4035,9 +4860,9 @@ var file_tenure_v1_leadership_proto_depIdxs = []int32{
 	6,  // 3: tenure.v1.SessionRequest.join:type_name -> tenure.v1.Join
 	11, // 4: tenure.v1.SessionRequest.publish:type_name -> tenure.v1.Publish
 	12, // 5: tenure.v1.SessionRequest.renew:type_name -> tenure.v1.Renew
-	60, // 6: tenure.v1.Open.lease:type_name -> google.protobuf.Duration
+	73, // 6: tenure.v1.Open.lease:type_name -> google.protobuf.Duration
 	5,  // 7: tenure.v1.Open.process:type_name -> tenure.v1.Process
-	60, // 8: tenure.v1.Open.time_left:type_name -> google.protobuf.Duration
+	73, // 8: tenure.v1.Open.time_left:type_name -> google.protobuf.Duration
 	7,  // 9: tenure.v1.Join.spread:type_name -> tenure.v1.Spread
 	8,  // 10: tenure.v1.Join.membership:type_name -> tenure.v1.Membership
 	6,  // 11: tenure.v1.Resume.join:type_name -> tenure.v1.Join
@@ -4045,20 +4870,20 @@ var file_tenure_v1_leadership_proto_depIdxs = []int32{
 	14, // 13: tenure.v1.SessionResponse.opened:type_name -> tenure.v1.Opened
 	17, // 14: tenure.v1.SessionResponse.events:type_name -> tenure.v1.Event
 	16, // 15: tenure.v1.SessionResponse.renewed:type_name -> tenure.v1.Renewed
-	60, // 16: tenure.v1.Opened.lease:type_name -> google.protobuf.Duration
+	73, // 16: tenure.v1.Opened.lease:type_name -> google.protobuf.Duration
 	15, // 17: tenure.v1.Opened.limits:type_name -> tenure.v1.Limits
-	60, // 18: tenure.v1.Limits.renew_every:type_name -> google.protobuf.Duration
-	60, // 19: tenure.v1.Limits.patience:type_name -> google.protobuf.Duration
-	60, // 20: tenure.v1.Renewed.valid_for:type_name -> google.protobuf.Duration
+	73, // 18: tenure.v1.Limits.renew_every:type_name -> google.protobuf.Duration
+	73, // 19: tenure.v1.Limits.patience:type_name -> google.protobuf.Duration
+	73, // 20: tenure.v1.Renewed.valid_for:type_name -> google.protobuf.Duration
 	18, // 21: tenure.v1.Event.waiting:type_name -> tenure.v1.Waiting
 	20, // 22: tenure.v1.Event.elected:type_name -> tenure.v1.Elected
 	21, // 23: tenure.v1.Event.stop:type_name -> tenure.v1.Stop
 	22, // 24: tenure.v1.Event.lost:type_name -> tenure.v1.Lost
 	19, // 25: tenure.v1.Event.offer:type_name -> tenure.v1.Offer
 	1,  // 26: tenure.v1.Stop.reason:type_name -> tenure.v1.Reason
-	60, // 27: tenure.v1.Stop.grace:type_name -> google.protobuf.Duration
+	73, // 27: tenure.v1.Stop.grace:type_name -> google.protobuf.Duration
 	1,  // 28: tenure.v1.Lost.reason:type_name -> tenure.v1.Reason
-	60, // 29: tenure.v1.Lost.retry_after:type_name -> google.protobuf.Duration
+	73, // 29: tenure.v1.Lost.retry_after:type_name -> google.protobuf.Duration
 	1,  // 30: tenure.v1.Participant.stopping:type_name -> tenure.v1.Reason
 	2,  // 31: tenure.v1.ObserveResponse.state:type_name -> tenure.v1.State
 	23, // 32: tenure.v1.ObserveResponse.leader:type_name -> tenure.v1.Participant
@@ -4073,51 +4898,65 @@ var file_tenure_v1_leadership_proto_depIdxs = []int32{
 	23, // 41: tenure.v1.Group.leader:type_name -> tenure.v1.Participant
 	35, // 42: tenure.v1.Group.set:type_name -> tenure.v1.Set
 	36, // 43: tenure.v1.Set.shares:type_name -> tenure.v1.Share
-	60, // 44: tenure.v1.TransferRequest.timeout:type_name -> google.protobuf.Duration
+	73, // 44: tenure.v1.TransferRequest.timeout:type_name -> google.protobuf.Duration
 	23, // 45: tenure.v1.TransferResponse.leader:type_name -> tenure.v1.Participant
-	60, // 46: tenure.v1.EvictRequest.timeout:type_name -> google.protobuf.Duration
-	61, // 47: tenure.v1.Checkpoint.saved_at:type_name -> google.protobuf.Timestamp
+	73, // 46: tenure.v1.EvictRequest.timeout:type_name -> google.protobuf.Duration
+	74, // 47: tenure.v1.Checkpoint.saved_at:type_name -> google.protobuf.Timestamp
 	43, // 48: tenure.v1.GetCheckpointResponse.checkpoint:type_name -> tenure.v1.Checkpoint
 	43, // 49: tenure.v1.ListCheckpointsResponse.checkpoints:type_name -> tenure.v1.Checkpoint
-	60, // 50: tenure.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
-	60, // 51: tenure.v1.GetClusterResponse.max_lease:type_name -> google.protobuf.Duration
-	3,  // 52: tenure.v1.Leadership.Session:input_type -> tenure.v1.SessionRequest
-	24, // 53: tenure.v1.Leadership.Observe:input_type -> tenure.v1.ObserveRequest
-	26, // 54: tenure.v1.Leadership.Watch:input_type -> tenure.v1.WatchRequest
-	30, // 55: tenure.v1.Leadership.GetLeader:input_type -> tenure.v1.GetLeaderRequest
-	32, // 56: tenure.v1.Leadership.ListGroups:input_type -> tenure.v1.ListGroupsRequest
-	37, // 57: tenure.v1.Leadership.CheckToken:input_type -> tenure.v1.CheckTokenRequest
-	39, // 58: tenure.v1.Leadership.Transfer:input_type -> tenure.v1.TransferRequest
-	41, // 59: tenure.v1.Leadership.Evict:input_type -> tenure.v1.EvictRequest
-	44, // 60: tenure.v1.Leadership.SaveCheckpoint:input_type -> tenure.v1.SaveCheckpointRequest
-	46, // 61: tenure.v1.Leadership.GetCheckpoint:input_type -> tenure.v1.GetCheckpointRequest
-	48, // 62: tenure.v1.Leadership.ListCheckpoints:input_type -> tenure.v1.ListCheckpointsRequest
-	50, // 63: tenure.v1.Leadership.DeleteCheckpoint:input_type -> tenure.v1.DeleteCheckpointRequest
-	52, // 64: tenure.v1.Leadership.Drain:input_type -> tenure.v1.DrainRequest
-	54, // 65: tenure.v1.Leadership.Undrain:input_type -> tenure.v1.UndrainRequest
-	56, // 66: tenure.v1.Leadership.ListDrains:input_type -> tenure.v1.ListDrainsRequest
-	58, // 67: tenure.v1.Leadership.GetCluster:input_type -> tenure.v1.GetClusterRequest
-	13, // 68: tenure.v1.Leadership.Session:output_type -> tenure.v1.SessionResponse
-	25, // 69: tenure.v1.Leadership.Observe:output_type -> tenure.v1.ObserveResponse
-	28, // 70: tenure.v1.Leadership.Watch:output_type -> tenure.v1.WatchResponse
-	31, // 71: tenure.v1.Leadership.GetLeader:output_type -> tenure.v1.GetLeaderResponse
-	33, // 72: tenure.v1.Leadership.ListGroups:output_type -> tenure.v1.ListGroupsResponse
-	38, // 73: tenure.v1.Leadership.CheckToken:output_type -> tenure.v1.CheckTokenResponse
-	40, // 74: tenure.v1.Leadership.Transfer:output_type -> tenure.v1.TransferResponse
-	42, // 75: tenure.v1.Leadership.Evict:output_type -> tenure.v1.EvictResponse
-	45, // 76: tenure.v1.Leadership.SaveCheckpoint:output_type -> tenure.v1.SaveCheckpointResponse
-	47, // 77: tenure.v1.Leadership.GetCheckpoint:output_type -> tenure.v1.GetCheckpointResponse
-	49, // 78: tenure.v1.Leadership.ListCheckpoints:output_type -> tenure.v1.ListCheckpointsResponse
-	51, // 79: tenure.v1.Leadership.DeleteCheckpoint:output_type -> tenure.v1.DeleteCheckpointResponse
-	53, // 80: tenure.v1.Leadership.Drain:output_type -> tenure.v1.DrainResponse
-	55, // 81: tenure.v1.Leadership.Undrain:output_type -> tenure.v1.UndrainResponse
-	57, // 82: tenure.v1.Leadership.ListDrains:output_type -> tenure.v1.ListDrainsResponse
-	59, // 83: tenure.v1.Leadership.GetCluster:output_type -> tenure.v1.GetClusterResponse
-	68, // [68:84] is the sub-list for method output_type
-	52, // [52:68] is the sub-list for method input_type
-	52, // [52:52] is the sub-list for extension type_name
-	52, // [52:52] is the sub-list for extension extendee
-	0,  // [0:52] is the sub-list for field type_name
+	73, // 50: tenure.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
+	60, // 51: tenure.v1.GetHistoryResponse.terms:type_name -> tenure.v1.RecordedTerm
+	63, // 52: tenure.v1.ListHistoryResponse.groups:type_name -> tenure.v1.RecordedGroup
+	60, // 53: tenure.v1.RecordedGroup.last:type_name -> tenure.v1.RecordedTerm
+	68, // 54: tenure.v1.ListLeaderlessResponse.groups:type_name -> tenure.v1.LeaderlessGroup
+	73, // 55: tenure.v1.GetClusterResponse.max_lease:type_name -> google.protobuf.Duration
+	3,  // 56: tenure.v1.Leadership.Session:input_type -> tenure.v1.SessionRequest
+	24, // 57: tenure.v1.Leadership.Observe:input_type -> tenure.v1.ObserveRequest
+	26, // 58: tenure.v1.Leadership.Watch:input_type -> tenure.v1.WatchRequest
+	30, // 59: tenure.v1.Leadership.GetLeader:input_type -> tenure.v1.GetLeaderRequest
+	32, // 60: tenure.v1.Leadership.ListGroups:input_type -> tenure.v1.ListGroupsRequest
+	37, // 61: tenure.v1.Leadership.CheckToken:input_type -> tenure.v1.CheckTokenRequest
+	39, // 62: tenure.v1.Leadership.Transfer:input_type -> tenure.v1.TransferRequest
+	41, // 63: tenure.v1.Leadership.Evict:input_type -> tenure.v1.EvictRequest
+	44, // 64: tenure.v1.Leadership.SaveCheckpoint:input_type -> tenure.v1.SaveCheckpointRequest
+	46, // 65: tenure.v1.Leadership.GetCheckpoint:input_type -> tenure.v1.GetCheckpointRequest
+	48, // 66: tenure.v1.Leadership.ListCheckpoints:input_type -> tenure.v1.ListCheckpointsRequest
+	50, // 67: tenure.v1.Leadership.DeleteCheckpoint:input_type -> tenure.v1.DeleteCheckpointRequest
+	52, // 68: tenure.v1.Leadership.Drain:input_type -> tenure.v1.DrainRequest
+	54, // 69: tenure.v1.Leadership.Undrain:input_type -> tenure.v1.UndrainRequest
+	56, // 70: tenure.v1.Leadership.ListDrains:input_type -> tenure.v1.ListDrainsRequest
+	58, // 71: tenure.v1.Leadership.GetHistory:input_type -> tenure.v1.GetHistoryRequest
+	61, // 72: tenure.v1.Leadership.ListHistory:input_type -> tenure.v1.ListHistoryRequest
+	64, // 73: tenure.v1.Leadership.DeleteHistory:input_type -> tenure.v1.DeleteHistoryRequest
+	66, // 74: tenure.v1.Leadership.ListLeaderless:input_type -> tenure.v1.ListLeaderlessRequest
+	69, // 75: tenure.v1.Leadership.DismissLeaderless:input_type -> tenure.v1.DismissLeaderlessRequest
+	71, // 76: tenure.v1.Leadership.GetCluster:input_type -> tenure.v1.GetClusterRequest
+	13, // 77: tenure.v1.Leadership.Session:output_type -> tenure.v1.SessionResponse
+	25, // 78: tenure.v1.Leadership.Observe:output_type -> tenure.v1.ObserveResponse
+	28, // 79: tenure.v1.Leadership.Watch:output_type -> tenure.v1.WatchResponse
+	31, // 80: tenure.v1.Leadership.GetLeader:output_type -> tenure.v1.GetLeaderResponse
+	33, // 81: tenure.v1.Leadership.ListGroups:output_type -> tenure.v1.ListGroupsResponse
+	38, // 82: tenure.v1.Leadership.CheckToken:output_type -> tenure.v1.CheckTokenResponse
+	40, // 83: tenure.v1.Leadership.Transfer:output_type -> tenure.v1.TransferResponse
+	42, // 84: tenure.v1.Leadership.Evict:output_type -> tenure.v1.EvictResponse
+	45, // 85: tenure.v1.Leadership.SaveCheckpoint:output_type -> tenure.v1.SaveCheckpointResponse
+	47, // 86: tenure.v1.Leadership.GetCheckpoint:output_type -> tenure.v1.GetCheckpointResponse
+	49, // 87: tenure.v1.Leadership.ListCheckpoints:output_type -> tenure.v1.ListCheckpointsResponse
+	51, // 88: tenure.v1.Leadership.DeleteCheckpoint:output_type -> tenure.v1.DeleteCheckpointResponse
+	53, // 89: tenure.v1.Leadership.Drain:output_type -> tenure.v1.DrainResponse
+	55, // 90: tenure.v1.Leadership.Undrain:output_type -> tenure.v1.UndrainResponse
+	57, // 91: tenure.v1.Leadership.ListDrains:output_type -> tenure.v1.ListDrainsResponse
+	59, // 92: tenure.v1.Leadership.GetHistory:output_type -> tenure.v1.GetHistoryResponse
+	62, // 93: tenure.v1.Leadership.ListHistory:output_type -> tenure.v1.ListHistoryResponse
+	65, // 94: tenure.v1.Leadership.DeleteHistory:output_type -> tenure.v1.DeleteHistoryResponse
+	67, // 95: tenure.v1.Leadership.ListLeaderless:output_type -> tenure.v1.ListLeaderlessResponse
+	70, // 96: tenure.v1.Leadership.DismissLeaderless:output_type -> tenure.v1.DismissLeaderlessResponse
+	72, // 97: tenure.v1.Leadership.GetCluster:output_type -> tenure.v1.GetClusterResponse
+	77, // [77:98] is the sub-list for method output_type
+	56, // [56:77] is the sub-list for method input_type
+	56, // [56:56] is the sub-list for extension type_name
+	56, // [56:56] is the sub-list for extension extendee
+	0,  // [0:56] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_leadership_proto_init() }
@@ -4138,7 +4977,7 @@ func file_tenure_v1_leadership_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_v1_leadership_proto_rawDesc), len(file_tenure_v1_leadership_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   57,
+			NumMessages:   70,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

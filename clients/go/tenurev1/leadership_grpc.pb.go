@@ -19,22 +19,27 @@ import (
 const _ = grpc.SupportPackageIsVersion9
 
 const (
-	Leadership_Session_FullMethodName          = "/tenure.v1.Leadership/Session"
-	Leadership_Observe_FullMethodName          = "/tenure.v1.Leadership/Observe"
-	Leadership_Watch_FullMethodName            = "/tenure.v1.Leadership/Watch"
-	Leadership_GetLeader_FullMethodName        = "/tenure.v1.Leadership/GetLeader"
-	Leadership_ListGroups_FullMethodName       = "/tenure.v1.Leadership/ListGroups"
-	Leadership_CheckToken_FullMethodName       = "/tenure.v1.Leadership/CheckToken"
-	Leadership_Transfer_FullMethodName         = "/tenure.v1.Leadership/Transfer"
-	Leadership_Evict_FullMethodName            = "/tenure.v1.Leadership/Evict"
-	Leadership_SaveCheckpoint_FullMethodName   = "/tenure.v1.Leadership/SaveCheckpoint"
-	Leadership_GetCheckpoint_FullMethodName    = "/tenure.v1.Leadership/GetCheckpoint"
-	Leadership_ListCheckpoints_FullMethodName  = "/tenure.v1.Leadership/ListCheckpoints"
-	Leadership_DeleteCheckpoint_FullMethodName = "/tenure.v1.Leadership/DeleteCheckpoint"
-	Leadership_Drain_FullMethodName            = "/tenure.v1.Leadership/Drain"
-	Leadership_Undrain_FullMethodName          = "/tenure.v1.Leadership/Undrain"
-	Leadership_ListDrains_FullMethodName       = "/tenure.v1.Leadership/ListDrains"
-	Leadership_GetCluster_FullMethodName       = "/tenure.v1.Leadership/GetCluster"
+	Leadership_Session_FullMethodName           = "/tenure.v1.Leadership/Session"
+	Leadership_Observe_FullMethodName           = "/tenure.v1.Leadership/Observe"
+	Leadership_Watch_FullMethodName             = "/tenure.v1.Leadership/Watch"
+	Leadership_GetLeader_FullMethodName         = "/tenure.v1.Leadership/GetLeader"
+	Leadership_ListGroups_FullMethodName        = "/tenure.v1.Leadership/ListGroups"
+	Leadership_CheckToken_FullMethodName        = "/tenure.v1.Leadership/CheckToken"
+	Leadership_Transfer_FullMethodName          = "/tenure.v1.Leadership/Transfer"
+	Leadership_Evict_FullMethodName             = "/tenure.v1.Leadership/Evict"
+	Leadership_SaveCheckpoint_FullMethodName    = "/tenure.v1.Leadership/SaveCheckpoint"
+	Leadership_GetCheckpoint_FullMethodName     = "/tenure.v1.Leadership/GetCheckpoint"
+	Leadership_ListCheckpoints_FullMethodName   = "/tenure.v1.Leadership/ListCheckpoints"
+	Leadership_DeleteCheckpoint_FullMethodName  = "/tenure.v1.Leadership/DeleteCheckpoint"
+	Leadership_Drain_FullMethodName             = "/tenure.v1.Leadership/Drain"
+	Leadership_Undrain_FullMethodName           = "/tenure.v1.Leadership/Undrain"
+	Leadership_ListDrains_FullMethodName        = "/tenure.v1.Leadership/ListDrains"
+	Leadership_GetHistory_FullMethodName        = "/tenure.v1.Leadership/GetHistory"
+	Leadership_ListHistory_FullMethodName       = "/tenure.v1.Leadership/ListHistory"
+	Leadership_DeleteHistory_FullMethodName     = "/tenure.v1.Leadership/DeleteHistory"
+	Leadership_ListLeaderless_FullMethodName    = "/tenure.v1.Leadership/ListLeaderless"
+	Leadership_DismissLeaderless_FullMethodName = "/tenure.v1.Leadership/DismissLeaderless"
+	Leadership_GetCluster_FullMethodName        = "/tenure.v1.Leadership/GetCluster"
 )
 
 // LeadershipClient is the client API for Leadership service.
@@ -203,6 +208,19 @@ type LeadershipClient interface {
 	Undrain(ctx context.Context, in *UndrainRequest, opts ...grpc.CallOption) (*UndrainResponse, error)
 	// Lists the drained hosts.
 	ListDrains(ctx context.Context, in *ListDrainsRequest, opts ...grpc.CallOption) (*ListDrainsResponse, error)
+	// Returns a group's recorded terms, whichever brokers served them. A change is recorded within a second, unless its
+	// broker is overloaded. This is for people: it never entitles anyone to act as a leader.
+	// FAILED_PRECONDITION, here and in the next two calls: this broker keeps no history.
+	GetHistory(ctx context.Context, in *GetHistoryRequest, opts ...grpc.CallOption) (*GetHistoryResponse, error)
+	// Lists the groups that have a history, in no particular order.
+	ListHistory(ctx context.Context, in *ListHistoryRequest, opts ...grpc.CallOption) (*ListHistoryResponse, error)
+	// Removes the history of a group, or of all groups under a prefix. It can take up to two minutes.
+	DeleteHistory(ctx context.Context, in *DeleteHistoryRequest, opts ...grpc.CallOption) (*DeleteHistoryResponse, error)
+	// Lists the groups that have lost their leader and have no other, in the byte order of their names. A group that was
+	// left in good order is not among them.
+	ListLeaderless(ctx context.Context, in *ListLeaderlessRequest, opts ...grpc.CallOption) (*ListLeaderlessResponse, error)
+	// Says that a group without candidates is meant to be so. It then counts as left in good order, until its next term.
+	DismissLeaderless(ctx context.Context, in *DismissLeaderlessRequest, opts ...grpc.CallOption) (*DismissLeaderlessResponse, error)
 	// Identifies the store behind this broker. Compare the ids of all brokers that you can reach before you lead.
 	GetCluster(ctx context.Context, in *GetClusterRequest, opts ...grpc.CallOption) (*GetClusterResponse, error)
 }
@@ -374,6 +392,56 @@ func (c *leadershipClient) ListDrains(ctx context.Context, in *ListDrainsRequest
 	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
 	out := new(ListDrainsResponse)
 	err := c.cc.Invoke(ctx, Leadership_ListDrains_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *leadershipClient) GetHistory(ctx context.Context, in *GetHistoryRequest, opts ...grpc.CallOption) (*GetHistoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(GetHistoryResponse)
+	err := c.cc.Invoke(ctx, Leadership_GetHistory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *leadershipClient) ListHistory(ctx context.Context, in *ListHistoryRequest, opts ...grpc.CallOption) (*ListHistoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListHistoryResponse)
+	err := c.cc.Invoke(ctx, Leadership_ListHistory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *leadershipClient) DeleteHistory(ctx context.Context, in *DeleteHistoryRequest, opts ...grpc.CallOption) (*DeleteHistoryResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DeleteHistoryResponse)
+	err := c.cc.Invoke(ctx, Leadership_DeleteHistory_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *leadershipClient) ListLeaderless(ctx context.Context, in *ListLeaderlessRequest, opts ...grpc.CallOption) (*ListLeaderlessResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(ListLeaderlessResponse)
+	err := c.cc.Invoke(ctx, Leadership_ListLeaderless_FullMethodName, in, out, cOpts...)
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+func (c *leadershipClient) DismissLeaderless(ctx context.Context, in *DismissLeaderlessRequest, opts ...grpc.CallOption) (*DismissLeaderlessResponse, error) {
+	cOpts := append([]grpc.CallOption{grpc.StaticMethod()}, opts...)
+	out := new(DismissLeaderlessResponse)
+	err := c.cc.Invoke(ctx, Leadership_DismissLeaderless_FullMethodName, in, out, cOpts...)
 	if err != nil {
 		return nil, err
 	}
@@ -556,6 +624,19 @@ type LeadershipServer interface {
 	Undrain(context.Context, *UndrainRequest) (*UndrainResponse, error)
 	// Lists the drained hosts.
 	ListDrains(context.Context, *ListDrainsRequest) (*ListDrainsResponse, error)
+	// Returns a group's recorded terms, whichever brokers served them. A change is recorded within a second, unless its
+	// broker is overloaded. This is for people: it never entitles anyone to act as a leader.
+	// FAILED_PRECONDITION, here and in the next two calls: this broker keeps no history.
+	GetHistory(context.Context, *GetHistoryRequest) (*GetHistoryResponse, error)
+	// Lists the groups that have a history, in no particular order.
+	ListHistory(context.Context, *ListHistoryRequest) (*ListHistoryResponse, error)
+	// Removes the history of a group, or of all groups under a prefix. It can take up to two minutes.
+	DeleteHistory(context.Context, *DeleteHistoryRequest) (*DeleteHistoryResponse, error)
+	// Lists the groups that have lost their leader and have no other, in the byte order of their names. A group that was
+	// left in good order is not among them.
+	ListLeaderless(context.Context, *ListLeaderlessRequest) (*ListLeaderlessResponse, error)
+	// Says that a group without candidates is meant to be so. It then counts as left in good order, until its next term.
+	DismissLeaderless(context.Context, *DismissLeaderlessRequest) (*DismissLeaderlessResponse, error)
 	// Identifies the store behind this broker. Compare the ids of all brokers that you can reach before you lead.
 	GetCluster(context.Context, *GetClusterRequest) (*GetClusterResponse, error)
 	mustEmbedUnimplementedLeadershipServer()
@@ -612,6 +693,21 @@ func (UnimplementedLeadershipServer) Undrain(context.Context, *UndrainRequest) (
 }
 func (UnimplementedLeadershipServer) ListDrains(context.Context, *ListDrainsRequest) (*ListDrainsResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method ListDrains not implemented")
+}
+func (UnimplementedLeadershipServer) GetHistory(context.Context, *GetHistoryRequest) (*GetHistoryResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method GetHistory not implemented")
+}
+func (UnimplementedLeadershipServer) ListHistory(context.Context, *ListHistoryRequest) (*ListHistoryResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method ListHistory not implemented")
+}
+func (UnimplementedLeadershipServer) DeleteHistory(context.Context, *DeleteHistoryRequest) (*DeleteHistoryResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method DeleteHistory not implemented")
+}
+func (UnimplementedLeadershipServer) ListLeaderless(context.Context, *ListLeaderlessRequest) (*ListLeaderlessResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method ListLeaderless not implemented")
+}
+func (UnimplementedLeadershipServer) DismissLeaderless(context.Context, *DismissLeaderlessRequest) (*DismissLeaderlessResponse, error) {
+	return nil, status.Errorf(codes.Unimplemented, "method DismissLeaderless not implemented")
 }
 func (UnimplementedLeadershipServer) GetCluster(context.Context, *GetClusterRequest) (*GetClusterResponse, error) {
 	return nil, status.Errorf(codes.Unimplemented, "method GetCluster not implemented")
@@ -878,6 +974,96 @@ func _Leadership_ListDrains_Handler(srv interface{}, ctx context.Context, dec fu
 	return interceptor(ctx, in, info, handler)
 }
 
+func _Leadership_GetHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(GetHistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LeadershipServer).GetHistory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Leadership_GetHistory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LeadershipServer).GetHistory(ctx, req.(*GetHistoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Leadership_ListHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListHistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LeadershipServer).ListHistory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Leadership_ListHistory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LeadershipServer).ListHistory(ctx, req.(*ListHistoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Leadership_DeleteHistory_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DeleteHistoryRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LeadershipServer).DeleteHistory(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Leadership_DeleteHistory_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LeadershipServer).DeleteHistory(ctx, req.(*DeleteHistoryRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Leadership_ListLeaderless_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(ListLeaderlessRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LeadershipServer).ListLeaderless(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Leadership_ListLeaderless_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LeadershipServer).ListLeaderless(ctx, req.(*ListLeaderlessRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
+func _Leadership_DismissLeaderless_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
+	in := new(DismissLeaderlessRequest)
+	if err := dec(in); err != nil {
+		return nil, err
+	}
+	if interceptor == nil {
+		return srv.(LeadershipServer).DismissLeaderless(ctx, in)
+	}
+	info := &grpc.UnaryServerInfo{
+		Server:     srv,
+		FullMethod: Leadership_DismissLeaderless_FullMethodName,
+	}
+	handler := func(ctx context.Context, req interface{}) (interface{}, error) {
+		return srv.(LeadershipServer).DismissLeaderless(ctx, req.(*DismissLeaderlessRequest))
+	}
+	return interceptor(ctx, in, info, handler)
+}
+
 func _Leadership_GetCluster_Handler(srv interface{}, ctx context.Context, dec func(interface{}) error, interceptor grpc.UnaryServerInterceptor) (interface{}, error) {
 	in := new(GetClusterRequest)
 	if err := dec(in); err != nil {
@@ -950,6 +1136,26 @@ var Leadership_ServiceDesc = grpc.ServiceDesc{
 		{
 			MethodName: "ListDrains",
 			Handler:    _Leadership_ListDrains_Handler,
+		},
+		{
+			MethodName: "GetHistory",
+			Handler:    _Leadership_GetHistory_Handler,
+		},
+		{
+			MethodName: "ListHistory",
+			Handler:    _Leadership_ListHistory_Handler,
+		},
+		{
+			MethodName: "DeleteHistory",
+			Handler:    _Leadership_DeleteHistory_Handler,
+		},
+		{
+			MethodName: "ListLeaderless",
+			Handler:    _Leadership_ListLeaderless_Handler,
+		},
+		{
+			MethodName: "DismissLeaderless",
+			Handler:    _Leadership_DismissLeaderless_Handler,
 		},
 		{
 			MethodName: "GetCluster",

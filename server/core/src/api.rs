@@ -5,6 +5,7 @@ use std::time::Duration;
 use crate::{
     Refusal,
     checkpoints::{CheckpointAnswer, CheckpointQuery},
+    history::{Finding, Question, Report},
     names::{GroupName, Handle, Host},
 };
 
@@ -106,6 +107,7 @@ pub enum Query {
     Leader(GroupName),
     CheckToken(GroupName, u64),
     List(Listing),
+    History(Question),
     Checkpoint(CheckpointQuery),
     /// `to` is an id or a handle.
     Transfer {
@@ -156,6 +158,7 @@ pub enum Answer {
     /// The leader, then the others as they are due to lead.
     Queue(Vec<Participant>),
     TokenIsCurrent(bool),
+    History(Finding),
     Checkpoint(CheckpointAnswer),
     Page {
         groups: Vec<Summary>,
@@ -281,13 +284,17 @@ pub enum TermChange {
     Ended(Reason),
 }
 
-/// A change of one term, for the log, the metrics and the dashboard.
+/// A change of one term, for the log, the metrics and history.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TermRecord {
     pub group: GroupName,
     pub id: String,
     pub token: u64,
     pub change: TermChange,
+    /// The attempt of the stream that carries the term.
+    pub attempt: u32,
+    /// Set for an election that follows a head which was not on this broker, so that the reason is not known yet.
+    pub follows_another: bool,
 }
 
 /// What the core has to tell the rest of the broker.
@@ -299,6 +306,7 @@ pub enum Notice {
     Answer(QueryId, Result<Answer, Refusal>),
     View(GroupName, View),
     Term(TermRecord),
+    History(Report),
 }
 
 impl Reason {

@@ -12,6 +12,7 @@ use crate::{
     election::{self, Decision, Decisions, Election, Parking, Scene},
     entries::{Collection, Names},
     fencing::Fencing,
+    history::{self, History, HistoryStats},
     leases::{Leases, Pace},
     mirror::{Mirror, waiting_for_store},
     names::{GroupName, Shares},
@@ -30,6 +31,8 @@ pub struct Settings {
     pub max_checkpoints: usize,
     /// Waiters park when more than this many nodes are ahead of the next leader. The simulation lowers it.
     pub most_in_the_way: usize,
+    /// How long a term stays in history after its end. With `None`, this broker neither writes nor reads history.
+    pub history: Option<Duration>,
     /// Differs between brokers and between starts.
     pub nonce: u64,
 }
@@ -41,7 +44,7 @@ pub struct Stats {
     pub groups: usize,
     /// The checkpoints in the store.
     pub checkpoints: usize,
-    /// Groups that are observed while vacant, or whose head is on this broker and does not lead.
+    /// Groups whose last leader failed and that have no candidate, or whose head is on this broker and does not lead.
     pub leaderless_groups: usize,
     /// Leaders on this broker that have been asked to stop, and are being waited for.
     pub stopping_leaders: usize,
@@ -52,6 +55,7 @@ pub struct Stats {
     pub requests: usize,
     /// How far ahead the store's proof reaches. It is `None` if the proof never ends, as on the embedded store.
     pub proof_margin: Option<Duration>,
+    pub history: HistoryStats,
 }
 
 /// What a client may learn of the cluster.
@@ -76,13 +80,14 @@ pub struct Broker {
     election: Election,
     parking: Parking,
     queries: Queries,
+    history: History,
     checkpoints: Checkpoints,
 }
 
 /// Inputs.
 impl Broker {
     pub fn new(
-        Settings { shares, stop_grace, max_candidacies, max_checkpoints, most_in_the_way, nonce }: Settings,
+        Settings { shares, stop_grace, max_candidacies, max_checkpoints, most_in_the_way, history, nonce }: Settings,
     ) -> Self {
         Self {
             effects: Effects::default(),
@@ -95,6 +100,7 @@ impl Broker {
             parking: Parking::new(most_in_the_way),
             checkpoints: Checkpoints::new(max_checkpoints),
             queries: Queries::new(nonce),
+            history: History::new(history, nonce),
         }
     }
 
@@ -115,6 +121,7 @@ impl Broker {
                 Ok(()) => self.on_queries(|queries, cx| queries.begin(id, query, cx)),
                 Err(refusal) => self.effects.notify(Notice::Answer(id, Err(refusal))),
             },
+            Input::Query(id, Query::History(question)) => self.on_history(|history, cx| history.ask(id, question, cx)),
             Input::Query(id, query) => self.on_queries(|queries, cx| queries.begin(id, query, cx)),
             Input::Unobserve(interest) => self.on_queries(|queries, cx| queries.unobserve(&interest, cx)),
             Input::Leave if self.fencing.has_peer() => self.leases.leave(Pace::AsAdopted),
@@ -143,6 +150,7 @@ impl Broker {
                 self.mirror.lose_view();
                 self.leases.view_is_lost(effects);
                 self.on_queries(Queries::lose_view);
+                self.on_history(History::lose_view);
                 self.on_checkpoints(Checkpoints::lose_view);
             }
             Event::ViewLive => {
@@ -164,6 +172,7 @@ impl Broker {
                 }
             }
             Event::Entries { id, outcome } => {
+                self.on_history(|history, cx| history.answered(id, &outcome, cx));
                 self.on_checkpoints(|it, cx| it.answered(id, &outcome, cx));
                 self.on_queries(|queries, cx| queries.committed(id, &outcome, cx));
             }
@@ -172,11 +181,13 @@ impl Broker {
                 self.on_queries(|queries, cx| queries.written(id, outcome, cx));
             }
             Event::Synced { id } => {
+                self.history.synced(id);
                 self.on_candidacies(|candidacies, cx| candidacies.synced(id, cx));
                 self.on_queries(|queries, cx| queries.synced(id, cx));
                 self.on_checkpoints(|checkpoints, cx| checkpoints.synced(id, cx));
             }
             Event::Read { id, readings } => {
+                self.on_history(|history, cx| history.read(id, &readings, cx));
                 self.on_candidacies(|candidacies, cx| candidacies.read(id, &readings, cx));
                 self.on_checkpoints(|checkpoints, cx| checkpoints.read(id, &readings, cx));
                 self.on_queries(|queries, cx| queries.read(id, readings, cx));
@@ -263,6 +274,7 @@ impl Broker {
         self.effects.set_now(now);
         self.fencing.act(&mut self.effects);
         self.on_candidacies(Candidacies::follow_mirror);
+        self.on_history(History::time_out);
         while let Some(timer) = self.effects.pop_due_timer() {
             self.fire(timer);
         }
@@ -288,12 +300,14 @@ impl Broker {
             self.queries.flush(&mut self.effects);
             self.checkpoints.flush(&mut self.effects);
         }
+        let is_leaving = self.leases.is_leaving();
+        self.on_history(|history, cx| history.settle(is_leaving, cx));
     }
 
     pub fn next_wake(&self) -> Option<Time> {
         let now = self.effects.now();
         let parts = [self.continuity.next_wake(now), self.fencing.next_wake(now), self.leases.next_wake(now)];
-        parts.into_iter().flatten().chain(self.effects.next_timer()).min()
+        parts.into_iter().flatten().chain(self.history.next_wake(&self.mirror)).chain(self.effects.next_timer()).min()
     }
 
     pub fn take_ops(&mut self) -> Vec<Op> {
@@ -338,8 +352,7 @@ impl Broker {
             self.on_queries(|queries, cx| queries.review(group, cx));
             self.on_checkpoints(|checkpoints, cx| checkpoints.review(group, cx));
         }
-        let line = Scene { mirror: &self.mirror, candidacies: &self.candidacies }.line(group);
-        self.election.note_leaderless(line, self.queries.is_observed(group));
+        self.on_history(|history, cx| history.review(group, cx));
         self.mirror.tidy(group, self.effects.now());
     }
 
@@ -382,6 +395,12 @@ impl Broker {
     fn on_checkpoints(&mut self, act: impl FnOnce(&mut Checkpoints, &mut queries::Context)) {
         let Self { effects, mirror, candidacies, checkpoints, .. } = self;
         act(checkpoints, &mut queries::Context { mirror, candidacies, effects });
+    }
+
+    fn on_history(&mut self, act: impl FnOnce(&mut History, &mut history::Context)) {
+        let Self { effects, mirror, continuity, candidacies, history, .. } = self;
+        let wall = continuity.wall_time(effects.now()) / 1000;
+        act(history, &mut history::Context { mirror, candidacies, effects, wall });
     }
 
     fn on_queries(&mut self, act: impl FnOnce(&mut Queries, &mut queries::Context)) {
@@ -438,11 +457,12 @@ impl Broker {
             candidacies: self.candidacies.len(),
             groups: self.mirror.len(),
             checkpoints: self.mirror.entries(Collection::Checkpoints).len(),
-            leaderless_groups: self.election.leaderless_groups(),
+            leaderless_groups: self.history.leaderless_groups(self.effects.now()),
             stopping_leaders: self.candidacies.stopping_leaders(),
             lease_expiries: self.candidacies.lease_expiries(),
             writes_in_flight: self.candidacies.writes_in_flight() + self.queries.writes_in_flight(),
-            requests: self.checkpoints.open_calls() + self.queries.len(),
+            history: self.history.stats(),
+            requests: self.history.open_questions() + self.checkpoints.open_calls() + self.queries.len(),
             proof_margin: (proof != Time::MAX).then(|| proof.saturating_sub(self.effects.now())),
         }
     }
@@ -455,6 +475,7 @@ impl Broker {
         self.candidacies.check(&self.mirror, &self.leases)?;
         self.election.check(&self.candidacies)?;
         self.checkpoints.check(&self.mirror)?;
+        self.history.check(&self.mirror)?;
         self.queries.check(&self.mirror)
     }
 }

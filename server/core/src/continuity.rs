@@ -77,6 +77,11 @@ impl Continuity {
         self.record.as_ref().map(|record| &record.cluster)
     }
 
+    /// This broker's wall clock. It is zero until the store has shown its record.
+    pub fn wall_time(&self, now: Time) -> WallTime {
+        self.record.as_ref().map_or(0, |record| record.wall_time(now))
+    }
+
     /// Takes the record from the store. `promised_until` is the end of the latest promise that this broker has made.
     pub fn see(&mut self, now: Time, Sighting { cluster, at, forgotten }: Sighting, promised_until: Time) {
         let old = self.record.take();
@@ -102,7 +107,7 @@ impl Continuity {
     /// that its tokens are high enough.
     pub fn connect(&mut self, now: Time) {
         (self.amending, self.confirmed) = (Amending::Idle, 0);
-        self.require_rising_tokens(self.record.as_ref().map_or(0, |record| record.wall_time(now)));
+        self.require_rising_tokens(self.wall_time(now));
     }
 
     fn require_rising_tokens(&mut self, wall_time: WallTime) {

@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, mem};
 
 use crate::{
     Time,
-    api::{Notice, QueryId, SessionId},
+    api::{Notice, QueryId, SessionId, TermRecord},
     names::GroupName,
     store::{Op, OpId},
 };
@@ -40,6 +40,7 @@ pub struct Effects {
     last_op: OpId,
     ops: Vec<Op>,
     notices: Vec<Notice>,
+    terms: Vec<TermRecord>,
     timers: BTreeSet<(Time, Timer)>,
     touched: BTreeSet<GroupName>,
 }
@@ -68,6 +69,15 @@ impl Effects {
 
     pub fn notify(&mut self, notice: Notice) {
         self.notices.push(notice);
+    }
+
+    /// History takes the change once this batch's decisions are made, and hands it on as a notice.
+    pub fn report_term(&mut self, record: TermRecord) {
+        self.terms.push(record);
+    }
+
+    pub fn take_terms(&mut self) -> Vec<TermRecord> {
+        mem::take(&mut self.terms)
     }
 
     pub fn set_timer(&mut self, at: Time, timer: Timer) {

@@ -14,6 +14,7 @@
 //! | `candidacies` | this broker's candidacies, and what their clients are told |
 //! | `election` | who is granted, who steps aside and who is asked to stop |
 //! | `queries` | lookups, transfers, evictions and observers |
+//! | `history` | the record of past terms, and which groups are left without a leader |
 //! | `checkpoints` | the saves and reads of checkpoints |
 //!
 //! `docs/architecture.md` has the glossary.
@@ -28,6 +29,7 @@ mod effects;
 mod election;
 pub mod entries;
 mod fencing;
+pub mod history;
 mod leases;
 pub mod limits;
 mod mirror;

@@ -29,6 +29,11 @@ impl Call {
         Ok(Self { caller: visitor.identify(headers)?, peer, cluster_id, access })
     }
 
+    /// Whether a bearer token means anything here. It does only under a policy.
+    pub fn takes_tokens(&self) -> bool {
+        self.access.borrow().policy.is_some()
+    }
+
     pub fn of<T>(request: &Request<T>) -> Result<Self, Status> {
         request.extensions().get().cloned().ok_or_else(|| Status::internal("the caller has not been identified"))
     }

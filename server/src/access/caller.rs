@@ -6,6 +6,7 @@ use tenure_core::{
     Code, Refusal,
     api::{Interest, Join, Listing, Query},
     checkpoints::CheckpointQuery,
+    history::{Edit, Question, Target},
     names::GroupName,
 };
 
@@ -109,7 +110,18 @@ impl Caller {
             Query::Checkpoint(CheckpointQuery::Save(save)) => self.check(Right::Campaign, &save.checkpoint.group)?,
             Query::Checkpoint(CheckpointQuery::Get(group, _)) => self.check(Right::Observe, group)?,
             Query::Checkpoint(CheckpointQuery::Delete(group)) => self.check(Right::Administer, group)?,
-            Query::Checkpoint(CheckpointQuery::List { prefixes, .. })
+            Query::History(Question::Terms(group)) => self.check(Right::Observe, group)?,
+            Query::History(Question::Edit(Edit { target: Target::Group(group), .. })) => {
+                self.check(Right::Administer, group)?
+            }
+            Query::History(Question::Edit(Edit { target: Target::Prefix(prefix), .. })) => {
+                if !self.may(Right::Administer, prefix) {
+                    let message = format!("{self} lacks the right administer on all groups that start with {prefix:?}");
+                    return Err(Code::PermissionDenied.because(message));
+                }
+            }
+            Query::History(Question::Records { prefixes, .. } | Question::Leaderless { prefixes, .. })
+            | Query::Checkpoint(CheckpointQuery::List { prefixes, .. })
             | Query::List(Listing { prefixes, .. })
             | Query::Observe(Interest::Prefixes(prefixes)) => {
                 *prefixes = prefixes.iter().flat_map(|prefix| self.observable(prefix)).collect();

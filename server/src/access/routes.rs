@@ -21,6 +21,10 @@ pub fn rpc(path: &str) -> Option<Audience> {
             | "Drain" | "Undrain" | "ListDrains" | "GetCluster" | "SaveCheckpoint" | "GetCheckpoint"
             | "ListCheckpoints" | "DeleteCheckpoint",
         ) => Some(Audience::Callers),
+        (
+            "tenure.v1.Leadership",
+            "GetHistory" | "ListHistory" | "DeleteHistory" | "ListLeaderless" | "DismissLeaderless",
+        ) => Some(Audience::Callers),
         _ => None,
     }
 }
@@ -29,7 +33,7 @@ pub fn page(path: &str) -> Option<Audience> {
     match path {
         "/healthz" | "/readyz" => Some(Audience::Anyone),
         "/" | "/dashboard.css" | "/dashboard.js" | "/icon.svg" | LOGIN => Some(Audience::Callers),
-        "/metrics" | "/api/state" | "/api/queue" => Some(Audience::Callers),
+        "/metrics" | "/api/state" | "/api/queue" | "/api/history" => Some(Audience::Callers),
         _ => None,
     }
 }

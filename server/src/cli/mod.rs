@@ -5,14 +5,17 @@ mod console;
 pub mod drain;
 pub mod exit;
 mod gate;
+pub mod history;
 mod lines;
 pub mod lookup;
 pub mod observe;
 mod options;
 pub mod output;
+mod reasons;
 pub mod run;
 mod signals;
 pub mod steer;
+mod times;
 
 /// Runs a command on this thread. The client renews its lease on another.
 pub fn block_on(command: impl Future<Output = exit::Outcome>) -> exit::Outcome {

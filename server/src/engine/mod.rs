@@ -206,6 +206,7 @@ impl Task {
             }
             Notice::View(group, view) => self.subscribers.show(&group, &view),
             Notice::Term(record) => self.telemetry.record(record),
+            Notice::History(report) => self.telemetry.report(report),
         }
     }
 

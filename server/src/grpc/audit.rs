@@ -4,6 +4,7 @@ use tenure_core::{
     Refusal,
     api::{Answer, Query},
     checkpoints::CheckpointQuery,
+    history::{Action, Edit, Question, Target},
 };
 use tracing::{info, warn};
 
@@ -29,6 +30,14 @@ impl Audit {
             Query::Transfer { group, to, .. } => ("transfer", Some(group.to_string()), to.clone()),
             Query::Evict { group, candidate, .. } => ("eviction", Some(group.to_string()), Some(candidate.clone())),
             Query::Checkpoint(CheckpointQuery::Delete(group)) => ("checkpoint deletion", Some(group.to_string()), None),
+            Query::History(Question::Edit(Edit { target, action })) => {
+                let action = if *action == Action::Delete { "deletion of history" } else { "dismissal of an alarm" };
+                (
+                    action,
+                    Some(format!("{}{}", target.text(), if matches!(target, Target::Prefix(_)) { "*" } else { "" })),
+                    None,
+                )
+            }
             _ => return None,
         };
         let host =

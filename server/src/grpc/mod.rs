@@ -3,6 +3,7 @@
 mod ask;
 mod audit;
 mod checkpoints;
+mod history;
 mod observe;
 mod process;
 mod session;
@@ -135,6 +136,35 @@ impl Leadership for Service {
         let peer = Call::of(&request)?.peer;
         let Answer::Drains(hosts) = self.ask(request).await? else { return Err(mismatch()) };
         meter::answer(proto::ListDrainsResponse { hosts }, &peer)
+    }
+
+    async fn get_history(&self, request: Request<proto::GetHistoryRequest>) -> Reply<proto::GetHistoryResponse> {
+        self.terms(request).await
+    }
+
+    async fn list_history(&self, request: Request<proto::ListHistoryRequest>) -> Reply<proto::ListHistoryResponse> {
+        self.records(request).await
+    }
+
+    async fn delete_history(
+        &self,
+        request: Request<proto::DeleteHistoryRequest>,
+    ) -> Reply<proto::DeleteHistoryResponse> {
+        Ok(Response::new(proto::DeleteHistoryResponse { groups: self.edit_history(request).await? }))
+    }
+
+    async fn list_leaderless(
+        &self,
+        request: Request<proto::ListLeaderlessRequest>,
+    ) -> Reply<proto::ListLeaderlessResponse> {
+        self.leaderless(request).await
+    }
+
+    async fn dismiss_leaderless(
+        &self,
+        request: Request<proto::DismissLeaderlessRequest>,
+    ) -> Reply<proto::DismissLeaderlessResponse> {
+        Ok(Response::new(proto::DismissLeaderlessResponse { groups: self.edit_history(request).await? }))
     }
 
     async fn get_cluster(&self, request: Request<proto::GetClusterRequest>) -> Reply<proto::GetClusterResponse> {

@@ -10,16 +10,17 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tenure_core::{
     api::{Answer, Listing, Participant, Query, Reason, Summary},
+    history::{Alarm, Chronicle, Finding, Question, Term},
     limits,
     names::{GroupName, check_size},
 };
 
 use super::{Broker, Failure};
-use crate::{access::Call, grpc::ask, telemetry::Term};
+use crate::{access::Call, grpc::ask};
 
 const GROUPS_SHOWN: usize = 50;
 const QUEUE_SHOWN: usize = 100;
-const TERMS_SHOWN: usize = 30;
+const LEADERLESS_SHOWN: usize = 50;
 
 pub(super) fn router() -> Router<Broker> {
     let file = |kind: &'static str, content: &'static str| get(([(header::CONTENT_TYPE, kind)], content));
@@ -30,6 +31,7 @@ pub(super) fn router() -> Router<Broker> {
         .route("/icon.svg", file("image/svg+xml", include_str!("assets/icon.svg")))
         .route("/api/state", get(state))
         .route("/api/queue", get(queue))
+        .route("/api/history", get(history))
 }
 
 #[derive(Default, Deserialize)]
@@ -47,8 +49,15 @@ async fn state(
 ) -> Result<Json<Value>, Failure> {
     check_size("search", &search, limits::GROUP_BYTES)?;
     let listing = Listing { prefixes: call.caller.observable(""), contains: search, after, size: GROUPS_SHOWN };
-    let terms: Vec<_> =
-        broker.telemetry.timeline.latest(TERMS_SHOWN, |group| listing.selects(group)).into_iter().map(term).collect();
+    let leaderless =
+        Question::Leaderless { prefixes: vec![String::new()], after: String::new(), size: LEADERLESS_SHOWN };
+    let leaderless = match ask(&call, &broker.engine, Query::History(leaderless)).await {
+        Ok(Answer::History(Finding::Leaderless { groups, has_more })) => {
+            let group = |(name, it): &(GroupName, Alarm)| json!({ "name": name.as_str(), "alarm": alarm(*it) });
+            json!({ "groups": groups.iter().map(group).collect::<Vec<_>>(), "hasMore": has_more })
+        }
+        _ => Value::Null,
+    };
     let page = match ask(&call, &broker.engine, Query::List(listing)).await {
         Ok(Answer::Page { groups, continues_after }) => json!({
             "groups": groups.into_iter().map(summary).collect::<Vec<_>>(),
@@ -72,7 +81,12 @@ async fn state(
             "candidacies": stats.candidacies,
         },
         "page": page,
-        "terms": terms,
+        "leaderless": leaderless,
+        "caller": {
+            "name": call.caller.name(),
+            "prefixes": call.caller.observable(""),
+            "takesTokens": call.takes_tokens(),
+        },
     })))
 }
 
@@ -101,13 +115,35 @@ fn summary(Summary { name, leader, candidates, led_for }: Summary) -> Value {
     json!({ "name": name.as_str(), "leader": participant(leader), "candidates": candidates, "ledForMs": led_for.as_millis() })
 }
 
-fn term(Term { group, id, token, began, ended }: Term) -> Value {
+async fn history(
+    State(broker): State<Broker>,
+    Extension(call): Extension<Call>,
+    Params(Group { group }): Params<Group>,
+) -> Result<Json<Value>, Failure> {
+    let answer = ask(&call, &broker.engine, Query::History(Question::Terms(GroupName::new(&group)?))).await?;
+    let Answer::History(Finding::Terms(Chronicle { terms, dropped, alarm: raised, now })) = answer else {
+        return Ok(Json(Value::Null));
+    };
+    Ok(Json(json!({
+        "terms": terms.iter().map(term).collect::<Vec<_>>(),
+        "dropped": dropped.map(|dropped| [dropped.from, dropped.until]),
+        "alarm": raised.map(alarm),
+        "now": now,
+    })))
+}
+
+fn alarm(Alarm { since, cause }: Alarm) -> Value {
+    json!({ "since": since, "cause": cause.name() })
+}
+
+fn term(term: &Term) -> Value {
     json!({
-        "group": group.as_str(),
-        "id": id,
-        "token": token.to_string(),
-        "beganMsAgo": began.map(|age| age.as_millis()),
-        "endedMsAgo": ended.map(|(age, _)| age.as_millis()),
-        "reason": ended.map(|(_, reason)| reason),
+        "id": term.id,
+        "token": term.token().map(|token| token.to_string()),
+        "began": term.began,
+        "beganEarlier": term.began_earlier,
+        "ended": term.ended.map(|(at, _)| at),
+        "endedEarlier": term.ended.is_some_and(|(_, ending)| !ending.is_seen()),
+        "reason": term.ended.map(|(_, ending)| ending.name()),
     })
 }

@@ -77,6 +77,7 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         max_candidacies: options.limits.max_candidacies,
         max_checkpoints: options.limits.max_checkpoints,
         most_in_the_way: tenure_core::limits::MOST_IN_THE_WAY,
+        history: Some(options.history).filter(|age| !age.is_zero()),
         nonce: rand::random(),
     };
     let telemetry = Arc::new(Telemetry::new(if is_embedded { "embedded" } else { "zookeeper" }));
@@ -136,7 +137,8 @@ async fn leave(engine: &Engine, can_move: bool, hurried: impl Future<Output = ()
     let began = Instant::now();
     while began.elapsed() < LONGEST_LINGERING {
         let stats = engine.inspect(|broker| broker.stats()).await?;
-        if stats.writes_in_flight == 0 && (stats.candidacies == 0 || began.elapsed() >= moving_time) {
+        let has_written = stats.writes_in_flight == 0 && (stats.history.unwritten == 0 || stats.history.is_failing);
+        if has_written && (stats.candidacies == 0 || began.elapsed() >= moving_time) {
             break;
         }
         sleep(LEAVING_POLL).await;

@@ -37,6 +37,10 @@ pub struct Options {
     #[arg(long, env = "TENURE_STOP_GRACE", default_value = "10s", value_name = "DURATION", value_parser = duration::positive)]
     pub(super) stop_grace: Duration,
 
+    /// How long a term stays in history after its end, or "off". Give all brokers the same
+    #[arg(long, env = "TENURE_HISTORY", default_value = "30d", value_name = "DURATION", value_parser = duration::or_off)]
+    pub(super) history: Duration,
+
     #[command(flatten)]
     pub(super) access: AccessOptions,
 

@@ -26,6 +26,7 @@ type Histograms = Family<Label, Histogram>;
 pub struct Metrics {
     terms_begun: Counter,
     terms_adopted: Counter,
+    terms_lost: Counter,
     refusals: Counter,
     terms_ended: Family<Label, Counter>,
     handovers: Histograms,
@@ -49,6 +50,7 @@ impl Metrics {
         Self {
             terms_begun: Counter::default(),
             terms_adopted: Counter::default(),
+            terms_lost: Counter::default(),
             refusals: Counter::default(),
             terms_ended,
             handovers,
@@ -70,6 +72,10 @@ impl Metrics {
         }
     }
 
+    pub(super) fn count_lost_term(&self) {
+        self.terms_lost.inc();
+    }
+
     pub(super) fn count_refusal(&self) {
         self.refusals.inc();
     }
@@ -84,11 +90,13 @@ impl Metrics {
         gauge("groups", "Groups that this broker mirrors", stats.groups as f64);
         gauge(
             "leaderless_groups",
-            "Groups observed while vacant, or whose head is here and does not lead",
+            "Groups whose last leader failed and that have no candidate, or whose head is here and does not lead",
             stats.leaderless_groups as f64,
         );
         gauge("stopping_leaders", "Leaders here that are asked to stop and waited for", stats.stopping_leaders as f64);
         gauge("store_writes_in_flight", "Writes that the store has yet to answer", stats.writes_in_flight as f64);
+        gauge("history_unwritten", "Terms whose changes have yet to reach the store", stats.history.unwritten as f64);
+        gauge("history_failing", "Whether the store refuses history", stats.history.is_failing.into());
         if let Some(margin) = stats.proof_margin {
             gauge("safe_until_margin_seconds", "How far ahead leases can be promised", margin.as_secs_f64());
         }
@@ -96,6 +104,16 @@ impl Metrics {
             "lease_expiries",
             "Sessions that lost their candidacies to the lease",
             ConstCounter::new(stats.lease_expiries),
+        );
+        registry.register(
+            "history_dropped",
+            "Changes of terms that history lacks",
+            ConstCounter::new(stats.history.dropped),
+        );
+        registry.register(
+            "terms_lost_with_broker",
+            "Other brokers' terms that this broker has ended",
+            self.terms_lost.clone(),
         );
         registry.register("temporary_refusals", "Joins refused for load or the store's state", self.refusals.clone());
         registry.register("terms_begun", "Elections on this broker", self.terms_begun.clone());

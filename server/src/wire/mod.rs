@@ -1,6 +1,7 @@
 //! Translates between the contract and the election logic, and validates all that comes in.
 
 mod checkpoints;
+pub mod history;
 mod requests;
 mod responses;
 

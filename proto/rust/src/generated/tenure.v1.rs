@@ -632,6 +632,144 @@ pub struct ListDrainsResponse {
     #[prost(string, repeated, tag = "1")]
     pub hosts: ::prost::alloc::vec::Vec<::prost::alloc::string::String>,
 }
+/// The group whose terms to return.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct GetHistoryRequest {
+    #[prost(string, tag = "1")]
+    pub group: ::prost::alloc::string::String,
+}
+/// A group's history. All times in it are brokers' wall clocks, in milliseconds since 1970.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct GetHistoryResponse {
+    /// The oldest is first. None overlaps the next, and only the last can be without an end.
+    #[prost(message, repeated, tag = "1")]
+    pub terms: ::prost::alloc::vec::Vec<RecordedTerm>,
+    #[prost(uint64, tag = "2")]
+    pub now_ms: u64,
+    /// Unless they are zero, an overloaded broker dropped changes between these times, and this group's may be among them.
+    #[prost(uint64, tag = "3")]
+    pub dropped_from_ms: u64,
+    #[prost(uint64, tag = "4")]
+    pub dropped_until_ms: u64,
+}
+/// A term in history.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RecordedTerm {
+    #[prost(string, tag = "1")]
+    pub id: ::prost::alloc::string::String,
+    /// Zero for a leader of Curator's or kazoo's.
+    #[prost(uint64, tag = "2")]
+    pub token: u64,
+    #[prost(uint64, tag = "3")]
+    pub began_ms: u64,
+    /// Nobody recorded the beginning, so `began_ms` is only when the term was first seen.
+    #[prost(bool, tag = "4")]
+    pub began_earlier: bool,
+    /// Zero while the term goes on.
+    #[prost(uint64, tag = "5")]
+    pub ended_ms: u64,
+    /// Nobody saw the end, so `ended_ms` is only when the term was found to be over.
+    #[prost(bool, tag = "6")]
+    pub ended_earlier: bool,
+    /// Empty while the term goes on. Otherwise it is a `Reason` in lower case, such as "expired"; "drained";
+    /// "broker-lost" if its broker never said; or "unknown". More words may be added.
+    #[prost(string, tag = "7")]
+    pub reason: ::prost::alloc::string::String,
+}
+/// Selects a page of the groups that have a history.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListHistoryRequest {
+    /// Only names that start with this.
+    #[prost(string, tag = "1")]
+    pub prefix: ::prost::alloc::string::String,
+    /// The previous page's `next_page_token`.
+    #[prost(string, tag = "2")]
+    pub page_token: ::prost::alloc::string::String,
+}
+/// A page of the groups that have a history.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ListHistoryResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub groups: ::prost::alloc::vec::Vec<RecordedGroup>,
+    /// Empty on the last page. An earlier page may be empty.
+    #[prost(string, tag = "2")]
+    pub next_page_token: ::prost::alloc::string::String,
+}
+/// A group that has a history.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct RecordedGroup {
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+    /// How many terms are recorded.
+    #[prost(uint32, tag = "2")]
+    pub terms: u32,
+    #[prost(message, optional, tag = "3")]
+    pub last: ::core::option::Option<RecordedTerm>,
+}
+/// Whose history to remove.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct DeleteHistoryRequest {
+    /// The group's name, or the prefix.
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+    #[prost(bool, tag = "2")]
+    pub is_prefix: bool,
+}
+/// The history is gone.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct DeleteHistoryResponse {
+    /// How many groups had one.
+    #[prost(uint32, tag = "1")]
+    pub groups: u32,
+}
+/// Selects a page of leaderless groups.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct ListLeaderlessRequest {
+    /// Only names that start with this.
+    #[prost(string, tag = "1")]
+    pub prefix: ::prost::alloc::string::String,
+    /// The previous page's `next_page_token`.
+    #[prost(string, tag = "2")]
+    pub page_token: ::prost::alloc::string::String,
+}
+/// A page of up to 1,000 leaderless groups.
+#[derive(Clone, PartialEq, ::prost::Message)]
+pub struct ListLeaderlessResponse {
+    #[prost(message, repeated, tag = "1")]
+    pub groups: ::prost::alloc::vec::Vec<LeaderlessGroup>,
+    /// Empty on the last page.
+    #[prost(string, tag = "2")]
+    pub next_page_token: ::prost::alloc::string::String,
+}
+/// A group that has lost its leader.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct LeaderlessGroup {
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+    /// In milliseconds since 1970.
+    #[prost(uint64, tag = "2")]
+    pub since_ms: u64,
+    /// The `reason` of its last term; "successor-lost" if the candidate that was due next died without leading; or
+    /// "stalled" if its head is on this broker and does not lead.
+    #[prost(string, tag = "3")]
+    pub cause: ::prost::alloc::string::String,
+}
+/// Which groups are meant to have no leader.
+#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct DismissLeaderlessRequest {
+    /// The group's name, or the prefix.
+    #[prost(string, tag = "1")]
+    pub name: ::prost::alloc::string::String,
+    #[prost(bool, tag = "2")]
+    pub is_prefix: bool,
+}
+/// The groups no longer count as leaderless. Other brokers follow within seconds.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
+pub struct DismissLeaderlessResponse {
+    /// How many did.
+    #[prost(uint32, tag = "1")]
+    pub groups: u32,
+}
 /// Asks for the cluster's identity.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, ::prost::Message)]
 pub struct GetClusterRequest {}
@@ -1352,6 +1490,134 @@ pub mod leadership_client {
                 .insert(GrpcMethod::new("tenure.v1.Leadership", "ListDrains"));
             self.inner.unary(req, path, codec).await
         }
+        /// Returns a group's recorded terms, whichever brokers served them. A change is recorded within a second, unless its
+        /// broker is overloaded. This is for people: it never entitles anyone to act as a leader.
+        /// FAILED_PRECONDITION, here and in the next two calls: this broker keeps no history.
+        pub async fn get_history(
+            &mut self,
+            request: impl tonic::IntoRequest<super::GetHistoryRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::GetHistoryResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = crate::proto::Codec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/tenure.v1.Leadership/GetHistory",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("tenure.v1.Leadership", "GetHistory"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Lists the groups that have a history, in no particular order.
+        pub async fn list_history(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ListHistoryRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListHistoryResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = crate::proto::Codec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/tenure.v1.Leadership/ListHistory",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("tenure.v1.Leadership", "ListHistory"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Removes the history of a group, or of all groups under a prefix. It can take up to two minutes.
+        pub async fn delete_history(
+            &mut self,
+            request: impl tonic::IntoRequest<super::DeleteHistoryRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::DeleteHistoryResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = crate::proto::Codec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/tenure.v1.Leadership/DeleteHistory",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("tenure.v1.Leadership", "DeleteHistory"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Lists the groups that have lost their leader and have no other, in the byte order of their names. A group that was
+        /// left in good order is not among them.
+        pub async fn list_leaderless(
+            &mut self,
+            request: impl tonic::IntoRequest<super::ListLeaderlessRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListLeaderlessResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = crate::proto::Codec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/tenure.v1.Leadership/ListLeaderless",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("tenure.v1.Leadership", "ListLeaderless"));
+            self.inner.unary(req, path, codec).await
+        }
+        /// Says that a group without candidates is meant to be so. It then counts as left in good order, until its next term.
+        pub async fn dismiss_leaderless(
+            &mut self,
+            request: impl tonic::IntoRequest<super::DismissLeaderlessRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::DismissLeaderlessResponse>,
+            tonic::Status,
+        > {
+            self.inner
+                .ready()
+                .await
+                .map_err(|e| {
+                    tonic::Status::unknown(
+                        format!("Service was not ready: {}", e.into()),
+                    )
+                })?;
+            let codec = crate::proto::Codec::default();
+            let path = http::uri::PathAndQuery::from_static(
+                "/tenure.v1.Leadership/DismissLeaderless",
+            );
+            let mut req = request.into_request();
+            req.extensions_mut()
+                .insert(GrpcMethod::new("tenure.v1.Leadership", "DismissLeaderless"));
+            self.inner.unary(req, path, codec).await
+        }
         /// Identifies the store behind this broker. Compare the ids of all brokers that you can reach before you lead.
         pub async fn get_cluster(
             &mut self,
@@ -1592,6 +1858,49 @@ pub mod leadership_server {
             request: tonic::Request<super::ListDrainsRequest>,
         ) -> std::result::Result<
             tonic::Response<super::ListDrainsResponse>,
+            tonic::Status,
+        >;
+        /// Returns a group's recorded terms, whichever brokers served them. A change is recorded within a second, unless its
+        /// broker is overloaded. This is for people: it never entitles anyone to act as a leader.
+        /// FAILED_PRECONDITION, here and in the next two calls: this broker keeps no history.
+        async fn get_history(
+            &self,
+            request: tonic::Request<super::GetHistoryRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::GetHistoryResponse>,
+            tonic::Status,
+        >;
+        /// Lists the groups that have a history, in no particular order.
+        async fn list_history(
+            &self,
+            request: tonic::Request<super::ListHistoryRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListHistoryResponse>,
+            tonic::Status,
+        >;
+        /// Removes the history of a group, or of all groups under a prefix. It can take up to two minutes.
+        async fn delete_history(
+            &self,
+            request: tonic::Request<super::DeleteHistoryRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::DeleteHistoryResponse>,
+            tonic::Status,
+        >;
+        /// Lists the groups that have lost their leader and have no other, in the byte order of their names. A group that was
+        /// left in good order is not among them.
+        async fn list_leaderless(
+            &self,
+            request: tonic::Request<super::ListLeaderlessRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::ListLeaderlessResponse>,
+            tonic::Status,
+        >;
+        /// Says that a group without candidates is meant to be so. It then counts as left in good order, until its next term.
+        async fn dismiss_leaderless(
+            &self,
+            request: tonic::Request<super::DismissLeaderlessRequest>,
+        ) -> std::result::Result<
+            tonic::Response<super::DismissLeaderlessResponse>,
             tonic::Status,
         >;
         /// Identifies the store behind this broker. Compare the ids of all brokers that you can reach before you lead.
@@ -2393,6 +2702,231 @@ pub mod leadership_server {
                     let inner = self.inner.clone();
                     let fut = async move {
                         let method = ListDrainsSvc(inner);
+                        let codec = crate::proto::Codec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/tenure.v1.Leadership/GetHistory" => {
+                    #[allow(non_camel_case_types)]
+                    struct GetHistorySvc<T: Leadership>(pub Arc<T>);
+                    impl<
+                        T: Leadership,
+                    > tonic::server::UnaryService<super::GetHistoryRequest>
+                    for GetHistorySvc<T> {
+                        type Response = super::GetHistoryResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::GetHistoryRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Leadership>::get_history(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = GetHistorySvc(inner);
+                        let codec = crate::proto::Codec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/tenure.v1.Leadership/ListHistory" => {
+                    #[allow(non_camel_case_types)]
+                    struct ListHistorySvc<T: Leadership>(pub Arc<T>);
+                    impl<
+                        T: Leadership,
+                    > tonic::server::UnaryService<super::ListHistoryRequest>
+                    for ListHistorySvc<T> {
+                        type Response = super::ListHistoryResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ListHistoryRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Leadership>::list_history(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ListHistorySvc(inner);
+                        let codec = crate::proto::Codec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/tenure.v1.Leadership/DeleteHistory" => {
+                    #[allow(non_camel_case_types)]
+                    struct DeleteHistorySvc<T: Leadership>(pub Arc<T>);
+                    impl<
+                        T: Leadership,
+                    > tonic::server::UnaryService<super::DeleteHistoryRequest>
+                    for DeleteHistorySvc<T> {
+                        type Response = super::DeleteHistoryResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::DeleteHistoryRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Leadership>::delete_history(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = DeleteHistorySvc(inner);
+                        let codec = crate::proto::Codec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/tenure.v1.Leadership/ListLeaderless" => {
+                    #[allow(non_camel_case_types)]
+                    struct ListLeaderlessSvc<T: Leadership>(pub Arc<T>);
+                    impl<
+                        T: Leadership,
+                    > tonic::server::UnaryService<super::ListLeaderlessRequest>
+                    for ListLeaderlessSvc<T> {
+                        type Response = super::ListLeaderlessResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::ListLeaderlessRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Leadership>::list_leaderless(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = ListLeaderlessSvc(inner);
+                        let codec = crate::proto::Codec::default();
+                        let mut grpc = tonic::server::Grpc::new(codec)
+                            .apply_compression_config(
+                                accept_compression_encodings,
+                                send_compression_encodings,
+                            )
+                            .apply_max_message_size_config(
+                                max_decoding_message_size,
+                                max_encoding_message_size,
+                            );
+                        let res = grpc.unary(method, req).await;
+                        Ok(res)
+                    };
+                    Box::pin(fut)
+                }
+                "/tenure.v1.Leadership/DismissLeaderless" => {
+                    #[allow(non_camel_case_types)]
+                    struct DismissLeaderlessSvc<T: Leadership>(pub Arc<T>);
+                    impl<
+                        T: Leadership,
+                    > tonic::server::UnaryService<super::DismissLeaderlessRequest>
+                    for DismissLeaderlessSvc<T> {
+                        type Response = super::DismissLeaderlessResponse;
+                        type Future = BoxFuture<
+                            tonic::Response<Self::Response>,
+                            tonic::Status,
+                        >;
+                        fn call(
+                            &mut self,
+                            request: tonic::Request<super::DismissLeaderlessRequest>,
+                        ) -> Self::Future {
+                            let inner = Arc::clone(&self.0);
+                            let fut = async move {
+                                <T as Leadership>::dismiss_leaderless(&inner, request).await
+                            };
+                            Box::pin(fut)
+                        }
+                    }
+                    let accept_compression_encodings = self.accept_compression_encodings;
+                    let send_compression_encodings = self.send_compression_encodings;
+                    let max_decoding_message_size = self.max_decoding_message_size;
+                    let max_encoding_message_size = self.max_encoding_message_size;
+                    let inner = self.inner.clone();
+                    let fut = async move {
+                        let method = DismissLeaderlessSvc(inner);
                         let codec = crate::proto::Codec::default();
                         let mut grpc = tonic::server::Grpc::new(codec)
                             .apply_compression_config(

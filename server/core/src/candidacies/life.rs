@@ -8,7 +8,7 @@ use super::{
     phase::{Departure, Phase, Resume, Stop},
 };
 use crate::{
-    api::{News, Notice, Reason, Standing, TermChange, TermRecord},
+    api::{News, Reason, Standing, TermChange, TermRecord},
     effects::{Key, Timer},
     names::{Sequence, Urgency},
     placement::{Next, Want},
@@ -401,7 +401,8 @@ impl Life<'_, '_> {
         if let TermChange::Stopping(reason) | TermChange::Ended(reason) = change {
             self.ledger.vacated.entry(group.clone()).or_insert((reason, self.cx.effects.now()));
         }
-        self.cx.effects.notify(Notice::Term(TermRecord { group, id, token, change }));
+        let attempt = self.candidacy.entry.attempt;
+        self.cx.effects.report_term(TermRecord { group, id, token, change, attempt, follows_another: false });
     }
 
     /// Changes the phase, together with every count and index that depends on it.

@@ -8,8 +8,6 @@ mod line;
 mod parking;
 mod spread;
 
-use std::collections::HashSet;
-
 use smallvec::{SmallVec, smallvec};
 
 use self::spread::{Spreads, Verdict};
@@ -46,7 +44,6 @@ pub type Decisions = SmallVec<[Decision; 1]>;
 #[derive(Default)]
 pub struct Election {
     spreads: Spreads,
-    leaderless: HashSet<GroupName>,
 }
 
 /// The decisions that are forced on this broker's candidacies: by an operator's request, or because Tenure cannot use
@@ -126,21 +123,6 @@ impl Election {
     /// The session has finished resuming, so the number of shards that it leads is known, and its sets can be balanced.
     pub fn note_resumed(&self, session: SessionId, effects: &mut Effects) {
         self.spreads.sets_of(session).for_each(|set| effects.touch(set));
-    }
-
-    /// Counts the group as leaderless if its head is on this broker and does not lead, or if it is observed and has no
-    /// head.
-    pub fn note_leaderless(&mut self, line: Line, is_observed: bool) {
-        let waits_here = |head| line.local(head).is_some_and(|(_, candidacy)| candidacy.phase().token().is_none());
-        if line.head().map_or(is_observed, waits_here) {
-            self.leaderless.insert(line.name.clone());
-        } else {
-            self.leaderless.remove(line.name);
-        }
-    }
-
-    pub fn leaderless_groups(&self) -> usize {
-        self.leaderless.len()
     }
 
     pub fn check(&self, candidacies: &Candidacies) -> Invariant {

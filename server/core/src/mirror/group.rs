@@ -61,6 +61,11 @@ impl Group {
         }
     }
 
+    /// The place that was first in the queue at the group's last review, and since when it had been.
+    pub fn first(&self) -> Option<(Sequence, Time)> {
+        self.first
+    }
+
     /// Since when the node has been first in the queue, if it is.
     pub fn first_since(&self, node: &Node) -> Option<Time> {
         self.first.filter(|(place, _)| *place == node.sequence).map(|(_, since)| since)

@@ -33,7 +33,7 @@ impl Job {
         let lookup = match query {
             Query::Observe(Interest::Group(group)) => Self::Observe(group),
             Query::Observe(Interest::Prefixes(prefixes)) => Self::Survey(Survey::new(prefixes)),
-            Query::Checkpoint(_) => unreachable!("another part answers these"),
+            Query::Checkpoint(_) | Query::History(_) => unreachable!("another part answers these"),
             Query::Leader(group) => Self::Leader(group),
             Query::CheckToken(group, token) => Self::CheckToken(group, TokenCheck::Asking(token)),
             Query::List(listing) => Self::List(Page::Wanted(listing)),

@@ -96,10 +96,6 @@ impl Queries {
         self.writes.len() + self.withdrawals.writes_in_flight()
     }
 
-    pub fn is_observed(&self, group: &GroupName) -> bool {
-        self.observers.is_observed(group)
-    }
-
     pub fn begin(&mut self, id: QueryId, query: Query, cx: &mut Context) {
         let (job, timeout) = Job::new(query, self.nonce ^ id);
         if let Err(refusal) = self.admit(&job, cx.mirror) {

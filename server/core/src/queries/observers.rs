@@ -54,10 +54,6 @@ pub struct Observers {
 }
 
 impl Observers {
-    pub fn is_observed(&self, name: &GroupName) -> bool {
-        self.groups.contains_key(name)
-    }
-
     /// Observes the group or the prefixes until [`Self::unsubscribe`].
     pub fn subscribe(&mut self, interest: &Interest, mirror: &mut Mirror, effects: &mut Effects) {
         match interest {

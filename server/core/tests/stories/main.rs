@@ -3,6 +3,7 @@
 mod adoption;
 mod draining;
 mod forgetting;
+mod history;
 mod leases;
 mod leaving;
 mod observing;

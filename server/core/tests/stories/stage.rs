@@ -17,6 +17,11 @@ use tenure_core::{
     tree::Tree,
 };
 
+use self::pages::Pages;
+
+#[path = "pages.rs"]
+mod pages;
+
 pub const LEASE: Duration = Duration::from_secs(5);
 pub const GRACE: Duration = Duration::from_secs(1);
 
@@ -41,6 +46,7 @@ pub struct Actor {
 pub struct Stage {
     pub tree: Tree,
     pub cluster: Cluster,
+    pub pages: Pages,
     pub brokers: Vec<Actor>,
     pub notices: Vec<Notice>,
     pub now: Time,
@@ -53,6 +59,10 @@ impl Stage {
     }
 
     pub fn with_room(brokers: usize, max_candidacies: usize) -> Self {
+        Self::with(brokers, max_candidacies, None)
+    }
+
+    pub fn with(brokers: usize, max_candidacies: usize, history: Option<Duration>) -> Self {
         let actor = |nonce| {
             let shares = Shares(vec!["/shared".parse().unwrap()]);
             let core = Broker::new(Settings {
@@ -61,6 +71,7 @@ impl Stage {
                 stop_grace: GRACE,
                 max_candidacies,
                 most_in_the_way: MOST_IN_THE_WAY,
+                history,
                 nonce,
             });
             let (writes, view) = Default::default();
@@ -68,7 +79,8 @@ impl Stage {
         };
         let brokers = (0..brokers as u64).map(|index| actor(index << 32)).collect();
         let (tree, cluster) = (Tree::default(), Cluster::new("c".into(), 0, Duration::ZERO));
-        let mut stage = Self { tree, cluster, brokers, notices: Vec::new(), now: Time::ZERO, last_id: 0 };
+        let mut stage =
+            Self { tree, cluster, pages: Pages::default(), brokers, notices: Vec::new(), now: Time::ZERO, last_id: 0 };
         for broker in 0..stage.brokers.len() {
             let ready = Event::Ready { max_lease: LEASE };
             for event in [ready, stage.record(), Event::Proof(Time::MAX), Event::ViewLive] {
@@ -153,7 +165,7 @@ impl Stage {
 
     /// Returns whether anything happened.
     fn step(&mut self, broker: usize) -> bool {
-        let Self { tree, now, cluster, .. } = self;
+        let Self { tree, now, cluster, pages, .. } = self;
         let (mut amended, mut drains) = (None, Vec::new());
         let actor = &mut self.brokers[broker];
         actor.core.settle(*now);
@@ -161,6 +173,9 @@ impl Stage {
         self.notices.extend(actor.core.take_notices());
         for op in actor.core.take_ops() {
             match op {
+                Op::Entries { id, request } if Pages::serves(&request) => {
+                    actor.view.push(Event::Entries { id, outcome: pages.answer(request) });
+                }
                 Op::Write(write) => actor.writes.push_back(write),
                 Op::Sync { id, shared, .. } => {
                     actor.view.extend(shared.iter().map(|group| tree.listing(&Shelf::Queue.of(group))));

@@ -227,7 +227,7 @@ async function refresh() {
     ]);
     signal.throwIfAborted();
     showCounts(state);
-    showTerms(state.terms);
+    showTerms([]);
     if (state.page) {
       showGroups(state.page, queue);
       freshAt = new Date();

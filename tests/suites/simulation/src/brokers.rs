@@ -113,6 +113,7 @@ impl World<'_> {
             stop_grace: Duration::from_nanos(STOP_GRACE),
             max_candidacies: 100_000,
             most_in_the_way: self.plan.most_in_the_way,
+            history: None,
             nonce: self.dice.between(0, u64::MAX),
         };
         let same_machine = self.addresses.get(address).map(|&earlier| self.brokers[earlier].clock);
@@ -236,7 +237,7 @@ impl World<'_> {
                 Notice::Answer(id, answer) => self.take_answer(broker, id, answer),
                 Notice::View(group, view) => self.show_observers(broker, &group, &view),
                 Notice::Term(record) if record.change == TermChange::Adopted => self.count("terms adopted"),
-                Notice::Term(_) | Notice::SessionGone(_) => {}
+                Notice::Term(_) | Notice::History(_) | Notice::SessionGone(_) => {}
             }
         }
     }

@@ -1558,6 +1558,314 @@ class ListDrainsResponse(google.protobuf.message.Message):
 global___ListDrainsResponse = ListDrainsResponse
 
 @typing.final
+class GetHistoryRequest(google.protobuf.message.Message):
+    """The group whose terms to return."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GROUP_FIELD_NUMBER: builtins.int
+    group: builtins.str
+    def __init__(
+        self,
+        *,
+        group: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["group", b"group"]) -> None: ...
+
+global___GetHistoryRequest = GetHistoryRequest
+
+@typing.final
+class GetHistoryResponse(google.protobuf.message.Message):
+    """A group's history. All times in it are brokers' wall clocks, in milliseconds since 1970."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    TERMS_FIELD_NUMBER: builtins.int
+    NOW_MS_FIELD_NUMBER: builtins.int
+    DROPPED_FROM_MS_FIELD_NUMBER: builtins.int
+    DROPPED_UNTIL_MS_FIELD_NUMBER: builtins.int
+    now_ms: builtins.int
+    dropped_from_ms: builtins.int
+    """Unless they are zero, an overloaded broker dropped changes between these times, and this group's may be among them."""
+    dropped_until_ms: builtins.int
+    @property
+    def terms(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___RecordedTerm]:
+        """The oldest is first. None overlaps the next, and only the last can be without an end."""
+
+    def __init__(
+        self,
+        *,
+        terms: collections.abc.Iterable[global___RecordedTerm] | None = ...,
+        now_ms: builtins.int = ...,
+        dropped_from_ms: builtins.int = ...,
+        dropped_until_ms: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["dropped_from_ms", b"dropped_from_ms", "dropped_until_ms", b"dropped_until_ms", "now_ms", b"now_ms", "terms", b"terms"]) -> None: ...
+
+global___GetHistoryResponse = GetHistoryResponse
+
+@typing.final
+class RecordedTerm(google.protobuf.message.Message):
+    """A term in history."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    ID_FIELD_NUMBER: builtins.int
+    TOKEN_FIELD_NUMBER: builtins.int
+    BEGAN_MS_FIELD_NUMBER: builtins.int
+    BEGAN_EARLIER_FIELD_NUMBER: builtins.int
+    ENDED_MS_FIELD_NUMBER: builtins.int
+    ENDED_EARLIER_FIELD_NUMBER: builtins.int
+    REASON_FIELD_NUMBER: builtins.int
+    id: builtins.str
+    token: builtins.int
+    """Zero for a leader of Curator's or kazoo's."""
+    began_ms: builtins.int
+    began_earlier: builtins.bool
+    """Nobody recorded the beginning, so `began_ms` is only when the term was first seen."""
+    ended_ms: builtins.int
+    """Zero while the term goes on."""
+    ended_earlier: builtins.bool
+    """Nobody saw the end, so `ended_ms` is only when the term was found to be over."""
+    reason: builtins.str
+    """Empty while the term goes on. Otherwise it is a `Reason` in lower case, such as "expired"; "drained";
+    "broker-lost" if its broker never said; or "unknown". More words may be added.
+    """
+    def __init__(
+        self,
+        *,
+        id: builtins.str = ...,
+        token: builtins.int = ...,
+        began_ms: builtins.int = ...,
+        began_earlier: builtins.bool = ...,
+        ended_ms: builtins.int = ...,
+        ended_earlier: builtins.bool = ...,
+        reason: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["began_earlier", b"began_earlier", "began_ms", b"began_ms", "ended_earlier", b"ended_earlier", "ended_ms", b"ended_ms", "id", b"id", "reason", b"reason", "token", b"token"]) -> None: ...
+
+global___RecordedTerm = RecordedTerm
+
+@typing.final
+class ListHistoryRequest(google.protobuf.message.Message):
+    """Selects a page of the groups that have a history."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PREFIX_FIELD_NUMBER: builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    prefix: builtins.str
+    """Only names that start with this."""
+    page_token: builtins.str
+    """The previous page's `next_page_token`."""
+    def __init__(
+        self,
+        *,
+        prefix: builtins.str = ...,
+        page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["page_token", b"page_token", "prefix", b"prefix"]) -> None: ...
+
+global___ListHistoryRequest = ListHistoryRequest
+
+@typing.final
+class ListHistoryResponse(google.protobuf.message.Message):
+    """A page of the groups that have a history."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GROUPS_FIELD_NUMBER: builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    next_page_token: builtins.str
+    """Empty on the last page. An earlier page may be empty."""
+    @property
+    def groups(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___RecordedGroup]: ...
+    def __init__(
+        self,
+        *,
+        groups: collections.abc.Iterable[global___RecordedGroup] | None = ...,
+        next_page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["groups", b"groups", "next_page_token", b"next_page_token"]) -> None: ...
+
+global___ListHistoryResponse = ListHistoryResponse
+
+@typing.final
+class RecordedGroup(google.protobuf.message.Message):
+    """A group that has a history."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    TERMS_FIELD_NUMBER: builtins.int
+    LAST_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    terms: builtins.int
+    """How many terms are recorded."""
+    @property
+    def last(self) -> global___RecordedTerm: ...
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        terms: builtins.int = ...,
+        last: global___RecordedTerm | None = ...,
+    ) -> None: ...
+    def HasField(self, field_name: typing.Literal["last", b"last"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["last", b"last", "name", b"name", "terms", b"terms"]) -> None: ...
+
+global___RecordedGroup = RecordedGroup
+
+@typing.final
+class DeleteHistoryRequest(google.protobuf.message.Message):
+    """Whose history to remove."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    IS_PREFIX_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """The group's name, or the prefix."""
+    is_prefix: builtins.bool
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        is_prefix: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["is_prefix", b"is_prefix", "name", b"name"]) -> None: ...
+
+global___DeleteHistoryRequest = DeleteHistoryRequest
+
+@typing.final
+class DeleteHistoryResponse(google.protobuf.message.Message):
+    """The history is gone."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GROUPS_FIELD_NUMBER: builtins.int
+    groups: builtins.int
+    """How many groups had one."""
+    def __init__(
+        self,
+        *,
+        groups: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["groups", b"groups"]) -> None: ...
+
+global___DeleteHistoryResponse = DeleteHistoryResponse
+
+@typing.final
+class ListLeaderlessRequest(google.protobuf.message.Message):
+    """Selects a page of leaderless groups."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    PREFIX_FIELD_NUMBER: builtins.int
+    PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    prefix: builtins.str
+    """Only names that start with this."""
+    page_token: builtins.str
+    """The previous page's `next_page_token`."""
+    def __init__(
+        self,
+        *,
+        prefix: builtins.str = ...,
+        page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["page_token", b"page_token", "prefix", b"prefix"]) -> None: ...
+
+global___ListLeaderlessRequest = ListLeaderlessRequest
+
+@typing.final
+class ListLeaderlessResponse(google.protobuf.message.Message):
+    """A page of up to 1,000 leaderless groups."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GROUPS_FIELD_NUMBER: builtins.int
+    NEXT_PAGE_TOKEN_FIELD_NUMBER: builtins.int
+    next_page_token: builtins.str
+    """Empty on the last page."""
+    @property
+    def groups(self) -> google.protobuf.internal.containers.RepeatedCompositeFieldContainer[global___LeaderlessGroup]: ...
+    def __init__(
+        self,
+        *,
+        groups: collections.abc.Iterable[global___LeaderlessGroup] | None = ...,
+        next_page_token: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["groups", b"groups", "next_page_token", b"next_page_token"]) -> None: ...
+
+global___ListLeaderlessResponse = ListLeaderlessResponse
+
+@typing.final
+class LeaderlessGroup(google.protobuf.message.Message):
+    """A group that has lost its leader."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    SINCE_MS_FIELD_NUMBER: builtins.int
+    CAUSE_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    since_ms: builtins.int
+    """In milliseconds since 1970."""
+    cause: builtins.str
+    """The `reason` of its last term; "successor-lost" if the candidate that was due next died without leading; or
+    "stalled" if its head is on this broker and does not lead.
+    """
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        since_ms: builtins.int = ...,
+        cause: builtins.str = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["cause", b"cause", "name", b"name", "since_ms", b"since_ms"]) -> None: ...
+
+global___LeaderlessGroup = LeaderlessGroup
+
+@typing.final
+class DismissLeaderlessRequest(google.protobuf.message.Message):
+    """Which groups are meant to have no leader."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    NAME_FIELD_NUMBER: builtins.int
+    IS_PREFIX_FIELD_NUMBER: builtins.int
+    name: builtins.str
+    """The group's name, or the prefix."""
+    is_prefix: builtins.bool
+    def __init__(
+        self,
+        *,
+        name: builtins.str = ...,
+        is_prefix: builtins.bool = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["is_prefix", b"is_prefix", "name", b"name"]) -> None: ...
+
+global___DismissLeaderlessRequest = DismissLeaderlessRequest
+
+@typing.final
+class DismissLeaderlessResponse(google.protobuf.message.Message):
+    """The groups no longer count as leaderless. Other brokers follow within seconds."""
+
+    DESCRIPTOR: google.protobuf.descriptor.Descriptor
+
+    GROUPS_FIELD_NUMBER: builtins.int
+    groups: builtins.int
+    """How many did."""
+    def __init__(
+        self,
+        *,
+        groups: builtins.int = ...,
+    ) -> None: ...
+    def ClearField(self, field_name: typing.Literal["groups", b"groups"]) -> None: ...
+
+global___DismissLeaderlessResponse = DismissLeaderlessResponse
+
+@typing.final
 class GetClusterRequest(google.protobuf.message.Message):
     """Asks for the cluster's identity."""
 

@@ -160,6 +160,31 @@ class LeadershipStub(object):
                 request_serializer=tenure_dot_v1_dot_leadership__pb2.ListDrainsRequest.SerializeToString,
                 response_deserializer=tenure_dot_v1_dot_leadership__pb2.ListDrainsResponse.FromString,
                 _registered_method=True)
+        self.GetHistory = channel.unary_unary(
+                '/tenure.v1.Leadership/GetHistory',
+                request_serializer=tenure_dot_v1_dot_leadership__pb2.GetHistoryRequest.SerializeToString,
+                response_deserializer=tenure_dot_v1_dot_leadership__pb2.GetHistoryResponse.FromString,
+                _registered_method=True)
+        self.ListHistory = channel.unary_unary(
+                '/tenure.v1.Leadership/ListHistory',
+                request_serializer=tenure_dot_v1_dot_leadership__pb2.ListHistoryRequest.SerializeToString,
+                response_deserializer=tenure_dot_v1_dot_leadership__pb2.ListHistoryResponse.FromString,
+                _registered_method=True)
+        self.DeleteHistory = channel.unary_unary(
+                '/tenure.v1.Leadership/DeleteHistory',
+                request_serializer=tenure_dot_v1_dot_leadership__pb2.DeleteHistoryRequest.SerializeToString,
+                response_deserializer=tenure_dot_v1_dot_leadership__pb2.DeleteHistoryResponse.FromString,
+                _registered_method=True)
+        self.ListLeaderless = channel.unary_unary(
+                '/tenure.v1.Leadership/ListLeaderless',
+                request_serializer=tenure_dot_v1_dot_leadership__pb2.ListLeaderlessRequest.SerializeToString,
+                response_deserializer=tenure_dot_v1_dot_leadership__pb2.ListLeaderlessResponse.FromString,
+                _registered_method=True)
+        self.DismissLeaderless = channel.unary_unary(
+                '/tenure.v1.Leadership/DismissLeaderless',
+                request_serializer=tenure_dot_v1_dot_leadership__pb2.DismissLeaderlessRequest.SerializeToString,
+                response_deserializer=tenure_dot_v1_dot_leadership__pb2.DismissLeaderlessResponse.FromString,
+                _registered_method=True)
         self.GetCluster = channel.unary_unary(
                 '/tenure.v1.Leadership/GetCluster',
                 request_serializer=tenure_dot_v1_dot_leadership__pb2.GetClusterRequest.SerializeToString,
@@ -406,6 +431,44 @@ class LeadershipServicer(object):
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def GetHistory(self, request, context):
+        """Returns a group's recorded terms, whichever brokers served them. A change is recorded within a second, unless its
+        broker is overloaded. This is for people: it never entitles anyone to act as a leader.
+        FAILED_PRECONDITION, here and in the next two calls: this broker keeps no history.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListHistory(self, request, context):
+        """Lists the groups that have a history, in no particular order.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DeleteHistory(self, request, context):
+        """Removes the history of a group, or of all groups under a prefix. It can take up to two minutes.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListLeaderless(self, request, context):
+        """Lists the groups that have lost their leader and have no other, in the byte order of their names. A group that was
+        left in good order is not among them.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def DismissLeaderless(self, request, context):
+        """Says that a group without candidates is meant to be so. It then counts as left in good order, until its next term.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetCluster(self, request, context):
         """Identifies the store behind this broker. Compare the ids of all brokers that you can reach before you lead.
         """
@@ -490,6 +553,31 @@ def add_LeadershipServicer_to_server(servicer, server):
                     servicer.ListDrains,
                     request_deserializer=tenure_dot_v1_dot_leadership__pb2.ListDrainsRequest.FromString,
                     response_serializer=tenure_dot_v1_dot_leadership__pb2.ListDrainsResponse.SerializeToString,
+            ),
+            'GetHistory': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetHistory,
+                    request_deserializer=tenure_dot_v1_dot_leadership__pb2.GetHistoryRequest.FromString,
+                    response_serializer=tenure_dot_v1_dot_leadership__pb2.GetHistoryResponse.SerializeToString,
+            ),
+            'ListHistory': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListHistory,
+                    request_deserializer=tenure_dot_v1_dot_leadership__pb2.ListHistoryRequest.FromString,
+                    response_serializer=tenure_dot_v1_dot_leadership__pb2.ListHistoryResponse.SerializeToString,
+            ),
+            'DeleteHistory': grpc.unary_unary_rpc_method_handler(
+                    servicer.DeleteHistory,
+                    request_deserializer=tenure_dot_v1_dot_leadership__pb2.DeleteHistoryRequest.FromString,
+                    response_serializer=tenure_dot_v1_dot_leadership__pb2.DeleteHistoryResponse.SerializeToString,
+            ),
+            'ListLeaderless': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListLeaderless,
+                    request_deserializer=tenure_dot_v1_dot_leadership__pb2.ListLeaderlessRequest.FromString,
+                    response_serializer=tenure_dot_v1_dot_leadership__pb2.ListLeaderlessResponse.SerializeToString,
+            ),
+            'DismissLeaderless': grpc.unary_unary_rpc_method_handler(
+                    servicer.DismissLeaderless,
+                    request_deserializer=tenure_dot_v1_dot_leadership__pb2.DismissLeaderlessRequest.FromString,
+                    response_serializer=tenure_dot_v1_dot_leadership__pb2.DismissLeaderlessResponse.SerializeToString,
             ),
             'GetCluster': grpc.unary_unary_rpc_method_handler(
                     servicer.GetCluster,
@@ -953,6 +1041,141 @@ class Leadership(object):
             '/tenure.v1.Leadership/ListDrains',
             tenure_dot_v1_dot_leadership__pb2.ListDrainsRequest.SerializeToString,
             tenure_dot_v1_dot_leadership__pb2.ListDrainsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetHistory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenure.v1.Leadership/GetHistory',
+            tenure_dot_v1_dot_leadership__pb2.GetHistoryRequest.SerializeToString,
+            tenure_dot_v1_dot_leadership__pb2.GetHistoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListHistory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenure.v1.Leadership/ListHistory',
+            tenure_dot_v1_dot_leadership__pb2.ListHistoryRequest.SerializeToString,
+            tenure_dot_v1_dot_leadership__pb2.ListHistoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DeleteHistory(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenure.v1.Leadership/DeleteHistory',
+            tenure_dot_v1_dot_leadership__pb2.DeleteHistoryRequest.SerializeToString,
+            tenure_dot_v1_dot_leadership__pb2.DeleteHistoryResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListLeaderless(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenure.v1.Leadership/ListLeaderless',
+            tenure_dot_v1_dot_leadership__pb2.ListLeaderlessRequest.SerializeToString,
+            tenure_dot_v1_dot_leadership__pb2.ListLeaderlessResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def DismissLeaderless(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/tenure.v1.Leadership/DismissLeaderless',
+            tenure_dot_v1_dot_leadership__pb2.DismissLeaderlessRequest.SerializeToString,
+            tenure_dot_v1_dot_leadership__pb2.DismissLeaderlessResponse.FromString,
             options,
             channel_credentials,
             insecure,

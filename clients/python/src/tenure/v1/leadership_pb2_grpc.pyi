@@ -250,6 +250,41 @@ class LeadershipStub:
     ]
     """Lists the drained hosts."""
 
+    GetHistory: grpc.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.GetHistoryRequest,
+        tenure.v1.leadership_pb2.GetHistoryResponse,
+    ]
+    """Returns a group's recorded terms, whichever brokers served them. A change is recorded within a second, unless its
+    broker is overloaded. This is for people: it never entitles anyone to act as a leader.
+    FAILED_PRECONDITION, here and in the next two calls: this broker keeps no history.
+    """
+
+    ListHistory: grpc.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.ListHistoryRequest,
+        tenure.v1.leadership_pb2.ListHistoryResponse,
+    ]
+    """Lists the groups that have a history, in no particular order."""
+
+    DeleteHistory: grpc.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.DeleteHistoryRequest,
+        tenure.v1.leadership_pb2.DeleteHistoryResponse,
+    ]
+    """Removes the history of a group, or of all groups under a prefix. It can take up to two minutes."""
+
+    ListLeaderless: grpc.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.ListLeaderlessRequest,
+        tenure.v1.leadership_pb2.ListLeaderlessResponse,
+    ]
+    """Lists the groups that have lost their leader and have no other, in the byte order of their names. A group that was
+    left in good order is not among them.
+    """
+
+    DismissLeaderless: grpc.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.DismissLeaderlessRequest,
+        tenure.v1.leadership_pb2.DismissLeaderlessResponse,
+    ]
+    """Says that a group without candidates is meant to be so. It then counts as left in good order, until its next term."""
+
     GetCluster: grpc.UnaryUnaryMultiCallable[
         tenure.v1.leadership_pb2.GetClusterRequest,
         tenure.v1.leadership_pb2.GetClusterResponse,
@@ -487,6 +522,41 @@ class LeadershipAsyncStub:
         tenure.v1.leadership_pb2.ListDrainsResponse,
     ]
     """Lists the drained hosts."""
+
+    GetHistory: grpc.aio.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.GetHistoryRequest,
+        tenure.v1.leadership_pb2.GetHistoryResponse,
+    ]
+    """Returns a group's recorded terms, whichever brokers served them. A change is recorded within a second, unless its
+    broker is overloaded. This is for people: it never entitles anyone to act as a leader.
+    FAILED_PRECONDITION, here and in the next two calls: this broker keeps no history.
+    """
+
+    ListHistory: grpc.aio.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.ListHistoryRequest,
+        tenure.v1.leadership_pb2.ListHistoryResponse,
+    ]
+    """Lists the groups that have a history, in no particular order."""
+
+    DeleteHistory: grpc.aio.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.DeleteHistoryRequest,
+        tenure.v1.leadership_pb2.DeleteHistoryResponse,
+    ]
+    """Removes the history of a group, or of all groups under a prefix. It can take up to two minutes."""
+
+    ListLeaderless: grpc.aio.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.ListLeaderlessRequest,
+        tenure.v1.leadership_pb2.ListLeaderlessResponse,
+    ]
+    """Lists the groups that have lost their leader and have no other, in the byte order of their names. A group that was
+    left in good order is not among them.
+    """
+
+    DismissLeaderless: grpc.aio.UnaryUnaryMultiCallable[
+        tenure.v1.leadership_pb2.DismissLeaderlessRequest,
+        tenure.v1.leadership_pb2.DismissLeaderlessResponse,
+    ]
+    """Says that a group without candidates is meant to be so. It then counts as left in good order, until its next term."""
 
     GetCluster: grpc.aio.UnaryUnaryMultiCallable[
         tenure.v1.leadership_pb2.GetClusterRequest,
@@ -755,6 +825,51 @@ class LeadershipServicer(metaclass=abc.ABCMeta):
         context: _ServicerContext,
     ) -> typing.Union[tenure.v1.leadership_pb2.ListDrainsResponse, collections.abc.Awaitable[tenure.v1.leadership_pb2.ListDrainsResponse]]:
         """Lists the drained hosts."""
+
+    @abc.abstractmethod
+    def GetHistory(
+        self,
+        request: tenure.v1.leadership_pb2.GetHistoryRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[tenure.v1.leadership_pb2.GetHistoryResponse, collections.abc.Awaitable[tenure.v1.leadership_pb2.GetHistoryResponse]]:
+        """Returns a group's recorded terms, whichever brokers served them. A change is recorded within a second, unless its
+        broker is overloaded. This is for people: it never entitles anyone to act as a leader.
+        FAILED_PRECONDITION, here and in the next two calls: this broker keeps no history.
+        """
+
+    @abc.abstractmethod
+    def ListHistory(
+        self,
+        request: tenure.v1.leadership_pb2.ListHistoryRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[tenure.v1.leadership_pb2.ListHistoryResponse, collections.abc.Awaitable[tenure.v1.leadership_pb2.ListHistoryResponse]]:
+        """Lists the groups that have a history, in no particular order."""
+
+    @abc.abstractmethod
+    def DeleteHistory(
+        self,
+        request: tenure.v1.leadership_pb2.DeleteHistoryRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[tenure.v1.leadership_pb2.DeleteHistoryResponse, collections.abc.Awaitable[tenure.v1.leadership_pb2.DeleteHistoryResponse]]:
+        """Removes the history of a group, or of all groups under a prefix. It can take up to two minutes."""
+
+    @abc.abstractmethod
+    def ListLeaderless(
+        self,
+        request: tenure.v1.leadership_pb2.ListLeaderlessRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[tenure.v1.leadership_pb2.ListLeaderlessResponse, collections.abc.Awaitable[tenure.v1.leadership_pb2.ListLeaderlessResponse]]:
+        """Lists the groups that have lost their leader and have no other, in the byte order of their names. A group that was
+        left in good order is not among them.
+        """
+
+    @abc.abstractmethod
+    def DismissLeaderless(
+        self,
+        request: tenure.v1.leadership_pb2.DismissLeaderlessRequest,
+        context: _ServicerContext,
+    ) -> typing.Union[tenure.v1.leadership_pb2.DismissLeaderlessResponse, collections.abc.Awaitable[tenure.v1.leadership_pb2.DismissLeaderlessResponse]]:
+        """Says that a group without candidates is meant to be so. It then counts as left in good order, until its next term."""
 
     @abc.abstractmethod
     def GetCluster(

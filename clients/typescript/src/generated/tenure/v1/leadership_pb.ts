@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tenure/v1/leadership.proto.
  */
 export const file_tenure_v1_leadership: GenFile = /*@__PURE__*/
-  fileDesc("Chp0ZW51cmUvdjEvbGVhZGVyc2hpcC5wcm90bxIJdGVudXJlLnYxItgBCg5TZXNzaW9uUmVxdWVzdBIdCgRvcGVuGAEgASgLMg8udGVudXJlLnYxLk9wZW4SIQoGcmVzdW1lGAIgAygLMhEudGVudXJlLnYxLlJlc3VtZRIfCgVsZWF2ZRgDIAMoCzIQLnRlbnVyZS52MS5MZWF2ZRIdCgRqb2luGAQgAygLMg8udGVudXJlLnYxLkpvaW4SIwoHcHVibGlzaBgFIAMoCzISLnRlbnVyZS52MS5QdWJsaXNoEh8KBXJlbmV3GAYgASgLMhAudGVudXJlLnYxLlJlbmV3IqsBCgRPcGVuEigKBWxlYXNlGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg8KB2F0dGVtcHQYAiABKA0SIwoHcHJvY2VzcxgDIAEoCzISLnRlbnVyZS52MS5Qcm9jZXNzEhUKDWhpZ2hlc3RfdG9rZW4YBCABKAQSLAoJdGltZV9sZWZ0GAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIj4KB1Byb2Nlc3MSCwoDcGlkGAEgASgNEhUKDXBpZF9uYW1lc3BhY2UYAiABKAkSDwoHYm9vdF9pZBgDIAEoCSLUAQoESm9pbhIRCgljYW5kaWRhY3kYASABKAQSDQoFZ3JvdXAYAiABKAkSCgoCaWQYAyABKAkSDgoGc2VjcmV0GAQgASgMEhAKCHByaW9yaXR5GAUgASgFEg8KB3ByZWVtcHQYBiABKAgSDQoFdmFsdWUYByABKAkSIQoGc3ByZWFkGAggASgLMhEudGVudXJlLnYxLlNwcmVhZBIpCgptZW1iZXJzaGlwGAkgASgLMhUudGVudXJlLnYxLk1lbWJlcnNoaXASDgoGbWVtYmVyGAogASgEIiUKBlNwcmVhZBILCgNzZXQYASABKAkSDgoGc2hhcmRzGAIgASgNIioKCk1lbWJlcnNoaXASDQoFY291bnQYASABKA0SDQoFc2xvdHMYAiABKAgiTgoGUmVzdW1lEh0KBGpvaW4YASABKAsyDy50ZW51cmUudjEuSm9pbhIlCghzdGFuZGluZxgCIAEoDjITLnRlbnVyZS52MS5TdGFuZGluZyIqCgVMZWF2ZRIRCgljYW5kaWRhY3kYASABKAQSDgoGZmFpbGVkGAIgASgIIisKB1B1Ymxpc2gSEQoJY2FuZGlkYWN5GAEgASgEEg0KBXZhbHVlGAIgASgJIhYKBVJlbmV3Eg0KBXN0YW1wGAEgASgEInsKD1Nlc3Npb25SZXNwb25zZRIhCgZvcGVuZWQYASABKAsyES50ZW51cmUudjEuT3BlbmVkEiAKBmV2ZW50cxgCIAMoCzIQLnRlbnVyZS52MS5FdmVudBIjCgdyZW5ld2VkGAMgASgLMhIudGVudXJlLnYxLlJlbmV3ZWQijAEKBk9wZW5lZBISCgpjbHVzdGVyX2lkGAEgASgJEigKBWxlYXNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEgwKBHRpZWQYAyABKAgSIQoGbGltaXRzGAQgASgLMhEudGVudXJlLnYxLkxpbWl0cxITCgt0aWVfd2FybmluZxgFIAEoCSKtAQoGTGltaXRzEi4KC3JlbmV3X2V2ZXJ5GAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEisKCHBhdGllbmNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg0KBWJhdGNoGAMgASgNEg4KBndpbmRvdxgEIAEoDRISCgpuYW1lX2J5dGVzGAUgASgNEhMKC3ZhbHVlX2J5dGVzGAYgASgNIkYKB1JlbmV3ZWQSDQoFc3RhbXAYASABKAQSLAoJdmFsaWRfZm9yGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uItUBCgVFdmVudBIRCgljYW5kaWRhY3kYASABKAQSJQoHd2FpdGluZxgCIAEoCzISLnRlbnVyZS52MS5XYWl0aW5nSAASJQoHZWxlY3RlZBgDIAEoCzISLnRlbnVyZS52MS5FbGVjdGVkSAASHwoEc3RvcBgEIAEoCzIPLnRlbnVyZS52MS5TdG9wSAASHwoEbG9zdBgFIAEoCzIPLnRlbnVyZS52MS5Mb3N0SAASIQoFb2ZmZXIYBiABKAsyEC50ZW51cmUudjEuT2ZmZXJIAEIGCgRraW5kIgkKB1dhaXRpbmciFgoFT2ZmZXISDQoFc2hhcmQYASABKA0iGAoHRWxlY3RlZBINCgV0b2tlbhgBIAEoBCJTCgRTdG9wEiEKBnJlYXNvbhgBIAEoDjIRLnRlbnVyZS52MS5SZWFzb24SKAoFZ3JhY2UYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24ieAoETG9zdBIhCgZyZWFzb24YASABKA4yES50ZW51cmUudjEuUmVhc29uEg8KB21lc3NhZ2UYAiABKAkSDAoEY29kZRgDIAEoBRIuCgtyZXRyeV9hZnRlchgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiKgAQoLUGFydGljaXBhbnQSCgoCaWQYASABKAkSDgoGaGFuZGxlGAIgASgJEg0KBXRva2VuGAMgASgEEhAKCHByaW9yaXR5GAQgASgFEg0KBXZhbHVlGAUgASgJEg8KB2ZvcmVpZ24YBiABKAgSIwoIc3RvcHBpbmcYByABKA4yES50ZW51cmUudjEuUmVhc29uEg8KB2RyYWluZWQYCCABKAgiHwoOT2JzZXJ2ZVJlcXVlc3QSDQoFZ3JvdXAYASABKAkiWgoPT2JzZXJ2ZVJlc3BvbnNlEh8KBXN0YXRlGAEgASgOMhAudGVudXJlLnYxLlN0YXRlEiYKBmxlYWRlchgCIAEoCzIWLnRlbnVyZS52MS5QYXJ0aWNpcGFudCJMCgxXYXRjaFJlcXVlc3QSJwoJc3Vic2NyaWJlGAEgAygLMhQudGVudXJlLnYxLlN1YnNjcmliZRITCgt1bnN1YnNjcmliZRgCIAMoBCJCCglTdWJzY3JpYmUSFAoMc3Vic2NyaXB0aW9uGAEgASgEEgwKBG5hbWUYAiABKAkSEQoJaXNfcHJlZml4GAMgASgIIlYKDVdhdGNoUmVzcG9uc2USIQoGbGltaXRzGAEgASgLMhEudGVudXJlLnYxLkxpbWl0cxIiCgdjaGFuZ2VzGAIgAygLMhEudGVudXJlLnYxLkNoYW5nZSKnAQoGQ2hhbmdlEhQKDHN1YnNjcmlwdGlvbhgBIAEoBBINCgVncm91cBgCIAEoCRIfCgVzdGF0ZRgDIAEoDjIQLnRlbnVyZS52MS5TdGF0ZRImCgZsZWFkZXIYBCABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQSEAoIY29tcGxldGUYBSABKAgSDAoEY29kZRgGIAEoBRIPCgdtZXNzYWdlGAcgASgJIiEKEEdldExlYWRlclJlcXVlc3QSDQoFZ3JvdXAYASABKAkiYgoRR2V0TGVhZGVyUmVzcG9uc2USJgoGbGVhZGVyGAEgASgLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50EiUKBXF1ZXVlGAIgAygLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50Il0KEUxpc3RHcm91cHNSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCRIRCglmb2xkX3NldHMYBCABKAgiTwoSTGlzdEdyb3Vwc1Jlc3BvbnNlEiAKBmdyb3VwcxgBIAMoCzIQLnRlbnVyZS52MS5Hcm91cBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkibgoFR3JvdXASDAoEbmFtZRgBIAEoCRImCgZsZWFkZXIYAiABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQSEgoKY2FuZGlkYXRlcxgDIAEoDRIbCgNzZXQYBCABKAsyDi50ZW51cmUudjEuU2V0IlIKA1NldBINCgVjb3VudBgBIAEoDRINCgVzbG90cxgCIAEoCBILCgNsZWQYAyABKA0SIAoGc2hhcmVzGAQgAygLMhAudGVudXJlLnYxLlNoYXJlIj8KBVNoYXJlEgoKAmlkGAEgASgJEg4KBmhhbmRsZRgCIAEoCRINCgVjb3VudBgDIAEoDRILCgNsZWQYBCABKA0iMQoRQ2hlY2tUb2tlblJlcXVlc3QSDQoFZ3JvdXAYASABKAkSDQoFdG9rZW4YAiABKAQiJQoSQ2hlY2tUb2tlblJlc3BvbnNlEg8KB2N1cnJlbnQYASABKAgiZwoPVHJhbnNmZXJSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEgoKAnRvGAIgASgJEioKB3RpbWVvdXQYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDQoFZm9yY2UYBCABKAgiOgoQVHJhbnNmZXJSZXNwb25zZRImCgZsZWFkZXIYASABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQiXAoMRXZpY3RSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEhEKCWNhbmRpZGF0ZRgCIAEoCRIqCgd0aW1lb3V0GAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIg8KDUV2aWN0UmVzcG9uc2UiZwoKQ2hlY2twb2ludBINCgVncm91cBgBIAEoCRINCgV2YWx1ZRgCIAEoCRINCgV0b2tlbhgDIAEoBBIsCghzYXZlZF9hdBgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiVgoVU2F2ZUNoZWNrcG9pbnRSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEg0KBXRva2VuGAIgASgEEg0KBXZhbHVlGAMgASgJEhAKCHNlcXVlbmNlGAQgASgEIhgKFlNhdmVDaGVja3BvaW50UmVzcG9uc2UiNAoUR2V0Q2hlY2twb2ludFJlcXVlc3QSDQoFZ3JvdXAYASABKAkSDQoFdG9rZW4YAiABKAQiQgoVR2V0Q2hlY2twb2ludFJlc3BvbnNlEikKCmNoZWNrcG9pbnQYASABKAsyFS50ZW51cmUudjEuQ2hlY2twb2ludCI8ChZMaXN0Q2hlY2twb2ludHNSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRISCgpwYWdlX3Rva2VuGAIgASgJIl4KF0xpc3RDaGVja3BvaW50c1Jlc3BvbnNlEioKC2NoZWNrcG9pbnRzGAEgAygLMhUudGVudXJlLnYxLkNoZWNrcG9pbnQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIigKF0RlbGV0ZUNoZWNrcG9pbnRSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJIisKGERlbGV0ZUNoZWNrcG9pbnRSZXNwb25zZRIPCgdleGlzdGVkGAEgASgIIkgKDERyYWluUmVxdWVzdBIMCgRob3N0GAEgASgJEioKB3RpbWVvdXQYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iMgoNRHJhaW5SZXNwb25zZRIMCgRrZXB0GAEgASgNEhMKC2tlcHRfZ3JvdXBzGAIgAygJIh4KDlVuZHJhaW5SZXF1ZXN0EgwKBGhvc3QYASABKAkiJgoPVW5kcmFpblJlc3BvbnNlEhMKC3dhc19kcmFpbmVkGAEgASgIIhMKEUxpc3REcmFpbnNSZXF1ZXN0IiMKEkxpc3REcmFpbnNSZXNwb25zZRINCgVob3N0cxgBIAMoCSITChFHZXRDbHVzdGVyUmVxdWVzdCJWChJHZXRDbHVzdGVyUmVzcG9uc2USEgoKY2x1c3Rlcl9pZBgBIAEoCRIsCgltYXhfbGVhc2UYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24qZAoIU3RhbmRpbmcSGAoUU1RBTkRJTkdfVU5TUEVDSUZJRUQQABIUChBTVEFORElOR19XQUlUSU5HEAESFAoQU1RBTkRJTkdfTEVBRElORxACEhIKDlNUQU5ESU5HX0VOREVEEAMqygEKBlJlYXNvbhIWChJSRUFTT05fVU5TUEVDSUZJRUQQABITCg9SRUFTT05fUkVTSUdORUQQARISCg5SRUFTT05fRVhQSVJFRBACEhIKDlJFQVNPTl9SRU1PVkVEEAMSFgoSUkVBU09OX1RSQU5TRkVSUkVEEAQSEgoOUkVBU09OX0VWSUNURUQQBRIUChBSRUFTT05fUFJFRU1QVEVEEAYSFQoRUkVBU09OX1JFQkFMQU5DRUQQBxISCg5SRUFTT05fUkVGVVNFRBAIKlIKBVN0YXRlEhUKEVNUQVRFX1VOU1BFQ0lGSUVEEAASDQoJU1RBVEVfTEVEEAESEAoMU1RBVEVfVkFDQU5UEAISEQoNU1RBVEVfVU5LTk9XThADMqsJCgpMZWFkZXJzaGlwEkQKB1Nlc3Npb24SGS50ZW51cmUudjEuU2Vzc2lvblJlcXVlc3QaGi50ZW51cmUudjEuU2Vzc2lvblJlc3BvbnNlKAEwARJCCgdPYnNlcnZlEhkudGVudXJlLnYxLk9ic2VydmVSZXF1ZXN0GhoudGVudXJlLnYxLk9ic2VydmVSZXNwb25zZTABEj4KBVdhdGNoEhcudGVudXJlLnYxLldhdGNoUmVxdWVzdBoYLnRlbnVyZS52MS5XYXRjaFJlc3BvbnNlKAEwARJGCglHZXRMZWFkZXISGy50ZW51cmUudjEuR2V0TGVhZGVyUmVxdWVzdBocLnRlbnVyZS52MS5HZXRMZWFkZXJSZXNwb25zZRJJCgpMaXN0R3JvdXBzEhwudGVudXJlLnYxLkxpc3RHcm91cHNSZXF1ZXN0Gh0udGVudXJlLnYxLkxpc3RHcm91cHNSZXNwb25zZRJJCgpDaGVja1Rva2VuEhwudGVudXJlLnYxLkNoZWNrVG9rZW5SZXF1ZXN0Gh0udGVudXJlLnYxLkNoZWNrVG9rZW5SZXNwb25zZRJDCghUcmFuc2ZlchIaLnRlbnVyZS52MS5UcmFuc2ZlclJlcXVlc3QaGy50ZW51cmUudjEuVHJhbnNmZXJSZXNwb25zZRI6CgVFdmljdBIXLnRlbnVyZS52MS5FdmljdFJlcXVlc3QaGC50ZW51cmUudjEuRXZpY3RSZXNwb25zZRJVCg5TYXZlQ2hlY2twb2ludBIgLnRlbnVyZS52MS5TYXZlQ2hlY2twb2ludFJlcXVlc3QaIS50ZW51cmUudjEuU2F2ZUNoZWNrcG9pbnRSZXNwb25zZRJSCg1HZXRDaGVja3BvaW50Eh8udGVudXJlLnYxLkdldENoZWNrcG9pbnRSZXF1ZXN0GiAudGVudXJlLnYxLkdldENoZWNrcG9pbnRSZXNwb25zZRJYCg9MaXN0Q2hlY2twb2ludHMSIS50ZW51cmUudjEuTGlzdENoZWNrcG9pbnRzUmVxdWVzdBoiLnRlbnVyZS52MS5MaXN0Q2hlY2twb2ludHNSZXNwb25zZRJbChBEZWxldGVDaGVja3BvaW50EiIudGVudXJlLnYxLkRlbGV0ZUNoZWNrcG9pbnRSZXF1ZXN0GiMudGVudXJlLnYxLkRlbGV0ZUNoZWNrcG9pbnRSZXNwb25zZRI6CgVEcmFpbhIXLnRlbnVyZS52MS5EcmFpblJlcXVlc3QaGC50ZW51cmUudjEuRHJhaW5SZXNwb25zZRJACgdVbmRyYWluEhkudGVudXJlLnYxLlVuZHJhaW5SZXF1ZXN0GhoudGVudXJlLnYxLlVuZHJhaW5SZXNwb25zZRJJCgpMaXN0RHJhaW5zEhwudGVudXJlLnYxLkxpc3REcmFpbnNSZXF1ZXN0Gh0udGVudXJlLnYxLkxpc3REcmFpbnNSZXNwb25zZRJJCgpHZXRDbHVzdGVyEhwudGVudXJlLnYxLkdldENsdXN0ZXJSZXF1ZXN0Gh0udGVudXJlLnYxLkdldENsdXN0ZXJSZXNwb25zZUINCgl0ZW51cmUudjFQAWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("Chp0ZW51cmUvdjEvbGVhZGVyc2hpcC5wcm90bxIJdGVudXJlLnYxItgBCg5TZXNzaW9uUmVxdWVzdBIdCgRvcGVuGAEgASgLMg8udGVudXJlLnYxLk9wZW4SIQoGcmVzdW1lGAIgAygLMhEudGVudXJlLnYxLlJlc3VtZRIfCgVsZWF2ZRgDIAMoCzIQLnRlbnVyZS52MS5MZWF2ZRIdCgRqb2luGAQgAygLMg8udGVudXJlLnYxLkpvaW4SIwoHcHVibGlzaBgFIAMoCzISLnRlbnVyZS52MS5QdWJsaXNoEh8KBXJlbmV3GAYgASgLMhAudGVudXJlLnYxLlJlbmV3IqsBCgRPcGVuEigKBWxlYXNlGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg8KB2F0dGVtcHQYAiABKA0SIwoHcHJvY2VzcxgDIAEoCzISLnRlbnVyZS52MS5Qcm9jZXNzEhUKDWhpZ2hlc3RfdG9rZW4YBCABKAQSLAoJdGltZV9sZWZ0GAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIj4KB1Byb2Nlc3MSCwoDcGlkGAEgASgNEhUKDXBpZF9uYW1lc3BhY2UYAiABKAkSDwoHYm9vdF9pZBgDIAEoCSLUAQoESm9pbhIRCgljYW5kaWRhY3kYASABKAQSDQoFZ3JvdXAYAiABKAkSCgoCaWQYAyABKAkSDgoGc2VjcmV0GAQgASgMEhAKCHByaW9yaXR5GAUgASgFEg8KB3ByZWVtcHQYBiABKAgSDQoFdmFsdWUYByABKAkSIQoGc3ByZWFkGAggASgLMhEudGVudXJlLnYxLlNwcmVhZBIpCgptZW1iZXJzaGlwGAkgASgLMhUudGVudXJlLnYxLk1lbWJlcnNoaXASDgoGbWVtYmVyGAogASgEIiUKBlNwcmVhZBILCgNzZXQYASABKAkSDgoGc2hhcmRzGAIgASgNIioKCk1lbWJlcnNoaXASDQoFY291bnQYASABKA0SDQoFc2xvdHMYAiABKAgiTgoGUmVzdW1lEh0KBGpvaW4YASABKAsyDy50ZW51cmUudjEuSm9pbhIlCghzdGFuZGluZxgCIAEoDjITLnRlbnVyZS52MS5TdGFuZGluZyIqCgVMZWF2ZRIRCgljYW5kaWRhY3kYASABKAQSDgoGZmFpbGVkGAIgASgIIisKB1B1Ymxpc2gSEQoJY2FuZGlkYWN5GAEgASgEEg0KBXZhbHVlGAIgASgJIhYKBVJlbmV3Eg0KBXN0YW1wGAEgASgEInsKD1Nlc3Npb25SZXNwb25zZRIhCgZvcGVuZWQYASABKAsyES50ZW51cmUudjEuT3BlbmVkEiAKBmV2ZW50cxgCIAMoCzIQLnRlbnVyZS52MS5FdmVudBIjCgdyZW5ld2VkGAMgASgLMhIudGVudXJlLnYxLlJlbmV3ZWQijAEKBk9wZW5lZBISCgpjbHVzdGVyX2lkGAEgASgJEigKBWxlYXNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEgwKBHRpZWQYAyABKAgSIQoGbGltaXRzGAQgASgLMhEudGVudXJlLnYxLkxpbWl0cxITCgt0aWVfd2FybmluZxgFIAEoCSKtAQoGTGltaXRzEi4KC3JlbmV3X2V2ZXJ5GAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEisKCHBhdGllbmNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg0KBWJhdGNoGAMgASgNEg4KBndpbmRvdxgEIAEoDRISCgpuYW1lX2J5dGVzGAUgASgNEhMKC3ZhbHVlX2J5dGVzGAYgASgNIkYKB1JlbmV3ZWQSDQoFc3RhbXAYASABKAQSLAoJdmFsaWRfZm9yGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uItUBCgVFdmVudBIRCgljYW5kaWRhY3kYASABKAQSJQoHd2FpdGluZxgCIAEoCzISLnRlbnVyZS52MS5XYWl0aW5nSAASJQoHZWxlY3RlZBgDIAEoCzISLnRlbnVyZS52MS5FbGVjdGVkSAASHwoEc3RvcBgEIAEoCzIPLnRlbnVyZS52MS5TdG9wSAASHwoEbG9zdBgFIAEoCzIPLnRlbnVyZS52MS5Mb3N0SAASIQoFb2ZmZXIYBiABKAsyEC50ZW51cmUudjEuT2ZmZXJIAEIGCgRraW5kIgkKB1dhaXRpbmciFgoFT2ZmZXISDQoFc2hhcmQYASABKA0iGAoHRWxlY3RlZBINCgV0b2tlbhgBIAEoBCJTCgRTdG9wEiEKBnJlYXNvbhgBIAEoDjIRLnRlbnVyZS52MS5SZWFzb24SKAoFZ3JhY2UYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24ieAoETG9zdBIhCgZyZWFzb24YASABKA4yES50ZW51cmUudjEuUmVhc29uEg8KB21lc3NhZ2UYAiABKAkSDAoEY29kZRgDIAEoBRIuCgtyZXRyeV9hZnRlchgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiKgAQoLUGFydGljaXBhbnQSCgoCaWQYASABKAkSDgoGaGFuZGxlGAIgASgJEg0KBXRva2VuGAMgASgEEhAKCHByaW9yaXR5GAQgASgFEg0KBXZhbHVlGAUgASgJEg8KB2ZvcmVpZ24YBiABKAgSIwoIc3RvcHBpbmcYByABKA4yES50ZW51cmUudjEuUmVhc29uEg8KB2RyYWluZWQYCCABKAgiHwoOT2JzZXJ2ZVJlcXVlc3QSDQoFZ3JvdXAYASABKAkiWgoPT2JzZXJ2ZVJlc3BvbnNlEh8KBXN0YXRlGAEgASgOMhAudGVudXJlLnYxLlN0YXRlEiYKBmxlYWRlchgCIAEoCzIWLnRlbnVyZS52MS5QYXJ0aWNpcGFudCJMCgxXYXRjaFJlcXVlc3QSJwoJc3Vic2NyaWJlGAEgAygLMhQudGVudXJlLnYxLlN1YnNjcmliZRITCgt1bnN1YnNjcmliZRgCIAMoBCJCCglTdWJzY3JpYmUSFAoMc3Vic2NyaXB0aW9uGAEgASgEEgwKBG5hbWUYAiABKAkSEQoJaXNfcHJlZml4GAMgASgIIlYKDVdhdGNoUmVzcG9uc2USIQoGbGltaXRzGAEgASgLMhEudGVudXJlLnYxLkxpbWl0cxIiCgdjaGFuZ2VzGAIgAygLMhEudGVudXJlLnYxLkNoYW5nZSKnAQoGQ2hhbmdlEhQKDHN1YnNjcmlwdGlvbhgBIAEoBBINCgVncm91cBgCIAEoCRIfCgVzdGF0ZRgDIAEoDjIQLnRlbnVyZS52MS5TdGF0ZRImCgZsZWFkZXIYBCABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQSEAoIY29tcGxldGUYBSABKAgSDAoEY29kZRgGIAEoBRIPCgdtZXNzYWdlGAcgASgJIiEKEEdldExlYWRlclJlcXVlc3QSDQoFZ3JvdXAYASABKAkiYgoRR2V0TGVhZGVyUmVzcG9uc2USJgoGbGVhZGVyGAEgASgLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50EiUKBXF1ZXVlGAIgAygLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50Il0KEUxpc3RHcm91cHNSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCRIRCglmb2xkX3NldHMYBCABKAgiTwoSTGlzdEdyb3Vwc1Jlc3BvbnNlEiAKBmdyb3VwcxgBIAMoCzIQLnRlbnVyZS52MS5Hcm91cBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkibgoFR3JvdXASDAoEbmFtZRgBIAEoCRImCgZsZWFkZXIYAiABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQSEgoKY2FuZGlkYXRlcxgDIAEoDRIbCgNzZXQYBCABKAsyDi50ZW51cmUudjEuU2V0IlIKA1NldBINCgVjb3VudBgBIAEoDRINCgVzbG90cxgCIAEoCBILCgNsZWQYAyABKA0SIAoGc2hhcmVzGAQgAygLMhAudGVudXJlLnYxLlNoYXJlIj8KBVNoYXJlEgoKAmlkGAEgASgJEg4KBmhhbmRsZRgCIAEoCRINCgVjb3VudBgDIAEoDRILCgNsZWQYBCABKA0iMQoRQ2hlY2tUb2tlblJlcXVlc3QSDQoFZ3JvdXAYASABKAkSDQoFdG9rZW4YAiABKAQiJQoSQ2hlY2tUb2tlblJlc3BvbnNlEg8KB2N1cnJlbnQYASABKAgiZwoPVHJhbnNmZXJSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEgoKAnRvGAIgASgJEioKB3RpbWVvdXQYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDQoFZm9yY2UYBCABKAgiOgoQVHJhbnNmZXJSZXNwb25zZRImCgZsZWFkZXIYASABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQiXAoMRXZpY3RSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEhEKCWNhbmRpZGF0ZRgCIAEoCRIqCgd0aW1lb3V0GAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIg8KDUV2aWN0UmVzcG9uc2UiZwoKQ2hlY2twb2ludBINCgVncm91cBgBIAEoCRINCgV2YWx1ZRgCIAEoCRINCgV0b2tlbhgDIAEoBBIsCghzYXZlZF9hdBgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiVgoVU2F2ZUNoZWNrcG9pbnRSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEg0KBXRva2VuGAIgASgEEg0KBXZhbHVlGAMgASgJEhAKCHNlcXVlbmNlGAQgASgEIhgKFlNhdmVDaGVja3BvaW50UmVzcG9uc2UiNAoUR2V0Q2hlY2twb2ludFJlcXVlc3QSDQoFZ3JvdXAYASABKAkSDQoFdG9rZW4YAiABKAQiQgoVR2V0Q2hlY2twb2ludFJlc3BvbnNlEikKCmNoZWNrcG9pbnQYASABKAsyFS50ZW51cmUudjEuQ2hlY2twb2ludCI8ChZMaXN0Q2hlY2twb2ludHNSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRISCgpwYWdlX3Rva2VuGAIgASgJIl4KF0xpc3RDaGVja3BvaW50c1Jlc3BvbnNlEioKC2NoZWNrcG9pbnRzGAEgAygLMhUudGVudXJlLnYxLkNoZWNrcG9pbnQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIigKF0RlbGV0ZUNoZWNrcG9pbnRSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJIisKGERlbGV0ZUNoZWNrcG9pbnRSZXNwb25zZRIPCgdleGlzdGVkGAEgASgIIkgKDERyYWluUmVxdWVzdBIMCgRob3N0GAEgASgJEioKB3RpbWVvdXQYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iMgoNRHJhaW5SZXNwb25zZRIMCgRrZXB0GAEgASgNEhMKC2tlcHRfZ3JvdXBzGAIgAygJIh4KDlVuZHJhaW5SZXF1ZXN0EgwKBGhvc3QYASABKAkiJgoPVW5kcmFpblJlc3BvbnNlEhMKC3dhc19kcmFpbmVkGAEgASgIIhMKEUxpc3REcmFpbnNSZXF1ZXN0IiMKEkxpc3REcmFpbnNSZXNwb25zZRINCgVob3N0cxgBIAMoCSIiChFHZXRIaXN0b3J5UmVxdWVzdBINCgVncm91cBgBIAEoCSJ/ChJHZXRIaXN0b3J5UmVzcG9uc2USJgoFdGVybXMYASADKAsyFy50ZW51cmUudjEuUmVjb3JkZWRUZXJtEg4KBm5vd19tcxgCIAEoBBIXCg9kcm9wcGVkX2Zyb21fbXMYAyABKAQSGAoQZHJvcHBlZF91bnRpbF9tcxgEIAEoBCKLAQoMUmVjb3JkZWRUZXJtEgoKAmlkGAEgASgJEg0KBXRva2VuGAIgASgEEhAKCGJlZ2FuX21zGAMgASgEEhUKDWJlZ2FuX2VhcmxpZXIYBCABKAgSEAoIZW5kZWRfbXMYBSABKAQSFQoNZW5kZWRfZWFybGllchgGIAEoCBIOCgZyZWFzb24YByABKAkiOAoSTGlzdEhpc3RvcnlSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRISCgpwYWdlX3Rva2VuGAIgASgJIlgKE0xpc3RIaXN0b3J5UmVzcG9uc2USKAoGZ3JvdXBzGAEgAygLMhgudGVudXJlLnYxLlJlY29yZGVkR3JvdXASFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIlMKDVJlY29yZGVkR3JvdXASDAoEbmFtZRgBIAEoCRINCgV0ZXJtcxgCIAEoDRIlCgRsYXN0GAMgASgLMhcudGVudXJlLnYxLlJlY29yZGVkVGVybSI3ChREZWxldGVIaXN0b3J5UmVxdWVzdBIMCgRuYW1lGAEgASgJEhEKCWlzX3ByZWZpeBgCIAEoCCInChVEZWxldGVIaXN0b3J5UmVzcG9uc2USDgoGZ3JvdXBzGAEgASgNIjsKFUxpc3RMZWFkZXJsZXNzUmVxdWVzdBIOCgZwcmVmaXgYASABKAkSEgoKcGFnZV90b2tlbhgCIAEoCSJdChZMaXN0TGVhZGVybGVzc1Jlc3BvbnNlEioKBmdyb3VwcxgBIAMoCzIaLnRlbnVyZS52MS5MZWFkZXJsZXNzR3JvdXASFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIkAKD0xlYWRlcmxlc3NHcm91cBIMCgRuYW1lGAEgASgJEhAKCHNpbmNlX21zGAIgASgEEg0KBWNhdXNlGAMgASgJIjsKGERpc21pc3NMZWFkZXJsZXNzUmVxdWVzdBIMCgRuYW1lGAEgASgJEhEKCWlzX3ByZWZpeBgCIAEoCCIrChlEaXNtaXNzTGVhZGVybGVzc1Jlc3BvbnNlEg4KBmdyb3VwcxgBIAEoDSITChFHZXRDbHVzdGVyUmVxdWVzdCJWChJHZXRDbHVzdGVyUmVzcG9uc2USEgoKY2x1c3Rlcl9pZBgBIAEoCRIsCgltYXhfbGVhc2UYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24qZAoIU3RhbmRpbmcSGAoUU1RBTkRJTkdfVU5TUEVDSUZJRUQQABIUChBTVEFORElOR19XQUlUSU5HEAESFAoQU1RBTkRJTkdfTEVBRElORxACEhIKDlNUQU5ESU5HX0VOREVEEAMqygEKBlJlYXNvbhIWChJSRUFTT05fVU5TUEVDSUZJRUQQABITCg9SRUFTT05fUkVTSUdORUQQARISCg5SRUFTT05fRVhQSVJFRBACEhIKDlJFQVNPTl9SRU1PVkVEEAMSFgoSUkVBU09OX1RSQU5TRkVSUkVEEAQSEgoOUkVBU09OX0VWSUNURUQQBRIUChBSRUFTT05fUFJFRU1QVEVEEAYSFQoRUkVBU09OX1JFQkFMQU5DRUQQBxISCg5SRUFTT05fUkVGVVNFRBAIKlIKBVN0YXRlEhUKEVNUQVRFX1VOU1BFQ0lGSUVEEAASDQoJU1RBVEVfTEVEEAESEAoMU1RBVEVfVkFDQU5UEAISEQoNU1RBVEVfVU5LTk9XThADMs8MCgpMZWFkZXJzaGlwEkQKB1Nlc3Npb24SGS50ZW51cmUudjEuU2Vzc2lvblJlcXVlc3QaGi50ZW51cmUudjEuU2Vzc2lvblJlc3BvbnNlKAEwARJCCgdPYnNlcnZlEhkudGVudXJlLnYxLk9ic2VydmVSZXF1ZXN0GhoudGVudXJlLnYxLk9ic2VydmVSZXNwb25zZTABEj4KBVdhdGNoEhcudGVudXJlLnYxLldhdGNoUmVxdWVzdBoYLnRlbnVyZS52MS5XYXRjaFJlc3BvbnNlKAEwARJGCglHZXRMZWFkZXISGy50ZW51cmUudjEuR2V0TGVhZGVyUmVxdWVzdBocLnRlbnVyZS52MS5HZXRMZWFkZXJSZXNwb25zZRJJCgpMaXN0R3JvdXBzEhwudGVudXJlLnYxLkxpc3RHcm91cHNSZXF1ZXN0Gh0udGVudXJlLnYxLkxpc3RHcm91cHNSZXNwb25zZRJJCgpDaGVja1Rva2VuEhwudGVudXJlLnYxLkNoZWNrVG9rZW5SZXF1ZXN0Gh0udGVudXJlLnYxLkNoZWNrVG9rZW5SZXNwb25zZRJDCghUcmFuc2ZlchIaLnRlbnVyZS52MS5UcmFuc2ZlclJlcXVlc3QaGy50ZW51cmUudjEuVHJhbnNmZXJSZXNwb25zZRI6CgVFdmljdBIXLnRlbnVyZS52MS5FdmljdFJlcXVlc3QaGC50ZW51cmUudjEuRXZpY3RSZXNwb25zZRJVCg5TYXZlQ2hlY2twb2ludBIgLnRlbnVyZS52MS5TYXZlQ2hlY2twb2ludFJlcXVlc3QaIS50ZW51cmUudjEuU2F2ZUNoZWNrcG9pbnRSZXNwb25zZRJSCg1HZXRDaGVja3BvaW50Eh8udGVudXJlLnYxLkdldENoZWNrcG9pbnRSZXF1ZXN0GiAudGVudXJlLnYxLkdldENoZWNrcG9pbnRSZXNwb25zZRJYCg9MaXN0Q2hlY2twb2ludHMSIS50ZW51cmUudjEuTGlzdENoZWNrcG9pbnRzUmVxdWVzdBoiLnRlbnVyZS52MS5MaXN0Q2hlY2twb2ludHNSZXNwb25zZRJbChBEZWxldGVDaGVja3BvaW50EiIudGVudXJlLnYxLkRlbGV0ZUNoZWNrcG9pbnRSZXF1ZXN0GiMudGVudXJlLnYxLkRlbGV0ZUNoZWNrcG9pbnRSZXNwb25zZRI6CgVEcmFpbhIXLnRlbnVyZS52MS5EcmFpblJlcXVlc3QaGC50ZW51cmUudjEuRHJhaW5SZXNwb25zZRJACgdVbmRyYWluEhkudGVudXJlLnYxLlVuZHJhaW5SZXF1ZXN0GhoudGVudXJlLnYxLlVuZHJhaW5SZXNwb25zZRJJCgpMaXN0RHJhaW5zEhwudGVudXJlLnYxLkxpc3REcmFpbnNSZXF1ZXN0Gh0udGVudXJlLnYxLkxpc3REcmFpbnNSZXNwb25zZRJJCgpHZXRIaXN0b3J5EhwudGVudXJlLnYxLkdldEhpc3RvcnlSZXF1ZXN0Gh0udGVudXJlLnYxLkdldEhpc3RvcnlSZXNwb25zZRJMCgtMaXN0SGlzdG9yeRIdLnRlbnVyZS52MS5MaXN0SGlzdG9yeVJlcXVlc3QaHi50ZW51cmUudjEuTGlzdEhpc3RvcnlSZXNwb25zZRJSCg1EZWxldGVIaXN0b3J5Eh8udGVudXJlLnYxLkRlbGV0ZUhpc3RvcnlSZXF1ZXN0GiAudGVudXJlLnYxLkRlbGV0ZUhpc3RvcnlSZXNwb25zZRJVCg5MaXN0TGVhZGVybGVzcxIgLnRlbnVyZS52MS5MaXN0TGVhZGVybGVzc1JlcXVlc3QaIS50ZW51cmUudjEuTGlzdExlYWRlcmxlc3NSZXNwb25zZRJeChFEaXNtaXNzTGVhZGVybGVzcxIjLnRlbnVyZS52MS5EaXNtaXNzTGVhZGVybGVzc1JlcXVlc3QaJC50ZW51cmUudjEuRGlzbWlzc0xlYWRlcmxlc3NSZXNwb25zZRJJCgpHZXRDbHVzdGVyEhwudGVudXJlLnYxLkdldENsdXN0ZXJSZXF1ZXN0Gh0udGVudXJlLnYxLkdldENsdXN0ZXJSZXNwb25zZUINCgl0ZW51cmUudjFQAWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * The fields are applied in the order of their numbers. The repeated ones hold at most 1,000 entries together; more
@@ -1737,6 +1737,390 @@ export const ListDrainsResponseSchema: GenMessage<ListDrainsResponse> = /*@__PUR
   messageDesc(file_tenure_v1_leadership, 54);
 
 /**
+ * The group whose terms to return.
+ *
+ * @generated from message tenure.v1.GetHistoryRequest
+ */
+export type GetHistoryRequest = Message<"tenure.v1.GetHistoryRequest"> & {
+  /**
+   * @generated from field: string group = 1;
+   */
+  group: string;
+};
+
+/**
+ * Describes the message tenure.v1.GetHistoryRequest.
+ * Use `create(GetHistoryRequestSchema)` to create a new message.
+ */
+export const GetHistoryRequestSchema: GenMessage<GetHistoryRequest> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 55);
+
+/**
+ * A group's history. All times in it are brokers' wall clocks, in milliseconds since 1970.
+ *
+ * @generated from message tenure.v1.GetHistoryResponse
+ */
+export type GetHistoryResponse = Message<"tenure.v1.GetHistoryResponse"> & {
+  /**
+   * The oldest is first. None overlaps the next, and only the last can be without an end.
+   *
+   * @generated from field: repeated tenure.v1.RecordedTerm terms = 1;
+   */
+  terms: RecordedTerm[];
+
+  /**
+   * @generated from field: uint64 now_ms = 2;
+   */
+  nowMs: bigint;
+
+  /**
+   * Unless they are zero, an overloaded broker dropped changes between these times, and this group's may be among them.
+   *
+   * @generated from field: uint64 dropped_from_ms = 3;
+   */
+  droppedFromMs: bigint;
+
+  /**
+   * @generated from field: uint64 dropped_until_ms = 4;
+   */
+  droppedUntilMs: bigint;
+};
+
+/**
+ * Describes the message tenure.v1.GetHistoryResponse.
+ * Use `create(GetHistoryResponseSchema)` to create a new message.
+ */
+export const GetHistoryResponseSchema: GenMessage<GetHistoryResponse> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 56);
+
+/**
+ * A term in history.
+ *
+ * @generated from message tenure.v1.RecordedTerm
+ */
+export type RecordedTerm = Message<"tenure.v1.RecordedTerm"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * Zero for a leader of Curator's or kazoo's.
+   *
+   * @generated from field: uint64 token = 2;
+   */
+  token: bigint;
+
+  /**
+   * @generated from field: uint64 began_ms = 3;
+   */
+  beganMs: bigint;
+
+  /**
+   * Nobody recorded the beginning, so `began_ms` is only when the term was first seen.
+   *
+   * @generated from field: bool began_earlier = 4;
+   */
+  beganEarlier: boolean;
+
+  /**
+   * Zero while the term goes on.
+   *
+   * @generated from field: uint64 ended_ms = 5;
+   */
+  endedMs: bigint;
+
+  /**
+   * Nobody saw the end, so `ended_ms` is only when the term was found to be over.
+   *
+   * @generated from field: bool ended_earlier = 6;
+   */
+  endedEarlier: boolean;
+
+  /**
+   * Empty while the term goes on. Otherwise it is a `Reason` in lower case, such as "expired"; "drained";
+   * "broker-lost" if its broker never said; or "unknown". More words may be added.
+   *
+   * @generated from field: string reason = 7;
+   */
+  reason: string;
+};
+
+/**
+ * Describes the message tenure.v1.RecordedTerm.
+ * Use `create(RecordedTermSchema)` to create a new message.
+ */
+export const RecordedTermSchema: GenMessage<RecordedTerm> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 57);
+
+/**
+ * Selects a page of the groups that have a history.
+ *
+ * @generated from message tenure.v1.ListHistoryRequest
+ */
+export type ListHistoryRequest = Message<"tenure.v1.ListHistoryRequest"> & {
+  /**
+   * Only names that start with this.
+   *
+   * @generated from field: string prefix = 1;
+   */
+  prefix: string;
+
+  /**
+   * The previous page's `next_page_token`.
+   *
+   * @generated from field: string page_token = 2;
+   */
+  pageToken: string;
+};
+
+/**
+ * Describes the message tenure.v1.ListHistoryRequest.
+ * Use `create(ListHistoryRequestSchema)` to create a new message.
+ */
+export const ListHistoryRequestSchema: GenMessage<ListHistoryRequest> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 58);
+
+/**
+ * A page of the groups that have a history.
+ *
+ * @generated from message tenure.v1.ListHistoryResponse
+ */
+export type ListHistoryResponse = Message<"tenure.v1.ListHistoryResponse"> & {
+  /**
+   * @generated from field: repeated tenure.v1.RecordedGroup groups = 1;
+   */
+  groups: RecordedGroup[];
+
+  /**
+   * Empty on the last page. An earlier page may be empty.
+   *
+   * @generated from field: string next_page_token = 2;
+   */
+  nextPageToken: string;
+};
+
+/**
+ * Describes the message tenure.v1.ListHistoryResponse.
+ * Use `create(ListHistoryResponseSchema)` to create a new message.
+ */
+export const ListHistoryResponseSchema: GenMessage<ListHistoryResponse> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 59);
+
+/**
+ * A group that has a history.
+ *
+ * @generated from message tenure.v1.RecordedGroup
+ */
+export type RecordedGroup = Message<"tenure.v1.RecordedGroup"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * How many terms are recorded.
+   *
+   * @generated from field: uint32 terms = 2;
+   */
+  terms: number;
+
+  /**
+   * @generated from field: tenure.v1.RecordedTerm last = 3;
+   */
+  last?: RecordedTerm | undefined;
+};
+
+/**
+ * Describes the message tenure.v1.RecordedGroup.
+ * Use `create(RecordedGroupSchema)` to create a new message.
+ */
+export const RecordedGroupSchema: GenMessage<RecordedGroup> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 60);
+
+/**
+ * Whose history to remove.
+ *
+ * @generated from message tenure.v1.DeleteHistoryRequest
+ */
+export type DeleteHistoryRequest = Message<"tenure.v1.DeleteHistoryRequest"> & {
+  /**
+   * The group's name, or the prefix.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * @generated from field: bool is_prefix = 2;
+   */
+  isPrefix: boolean;
+};
+
+/**
+ * Describes the message tenure.v1.DeleteHistoryRequest.
+ * Use `create(DeleteHistoryRequestSchema)` to create a new message.
+ */
+export const DeleteHistoryRequestSchema: GenMessage<DeleteHistoryRequest> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 61);
+
+/**
+ * The history is gone.
+ *
+ * @generated from message tenure.v1.DeleteHistoryResponse
+ */
+export type DeleteHistoryResponse = Message<"tenure.v1.DeleteHistoryResponse"> & {
+  /**
+   * How many groups had one.
+   *
+   * @generated from field: uint32 groups = 1;
+   */
+  groups: number;
+};
+
+/**
+ * Describes the message tenure.v1.DeleteHistoryResponse.
+ * Use `create(DeleteHistoryResponseSchema)` to create a new message.
+ */
+export const DeleteHistoryResponseSchema: GenMessage<DeleteHistoryResponse> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 62);
+
+/**
+ * Selects a page of leaderless groups.
+ *
+ * @generated from message tenure.v1.ListLeaderlessRequest
+ */
+export type ListLeaderlessRequest = Message<"tenure.v1.ListLeaderlessRequest"> & {
+  /**
+   * Only names that start with this.
+   *
+   * @generated from field: string prefix = 1;
+   */
+  prefix: string;
+
+  /**
+   * The previous page's `next_page_token`.
+   *
+   * @generated from field: string page_token = 2;
+   */
+  pageToken: string;
+};
+
+/**
+ * Describes the message tenure.v1.ListLeaderlessRequest.
+ * Use `create(ListLeaderlessRequestSchema)` to create a new message.
+ */
+export const ListLeaderlessRequestSchema: GenMessage<ListLeaderlessRequest> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 63);
+
+/**
+ * A page of up to 1,000 leaderless groups.
+ *
+ * @generated from message tenure.v1.ListLeaderlessResponse
+ */
+export type ListLeaderlessResponse = Message<"tenure.v1.ListLeaderlessResponse"> & {
+  /**
+   * @generated from field: repeated tenure.v1.LeaderlessGroup groups = 1;
+   */
+  groups: LeaderlessGroup[];
+
+  /**
+   * Empty on the last page.
+   *
+   * @generated from field: string next_page_token = 2;
+   */
+  nextPageToken: string;
+};
+
+/**
+ * Describes the message tenure.v1.ListLeaderlessResponse.
+ * Use `create(ListLeaderlessResponseSchema)` to create a new message.
+ */
+export const ListLeaderlessResponseSchema: GenMessage<ListLeaderlessResponse> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 64);
+
+/**
+ * A group that has lost its leader.
+ *
+ * @generated from message tenure.v1.LeaderlessGroup
+ */
+export type LeaderlessGroup = Message<"tenure.v1.LeaderlessGroup"> & {
+  /**
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * In milliseconds since 1970.
+   *
+   * @generated from field: uint64 since_ms = 2;
+   */
+  sinceMs: bigint;
+
+  /**
+   * The `reason` of its last term; "successor-lost" if the candidate that was due next died without leading; or
+   * "stalled" if its head is on this broker and does not lead.
+   *
+   * @generated from field: string cause = 3;
+   */
+  cause: string;
+};
+
+/**
+ * Describes the message tenure.v1.LeaderlessGroup.
+ * Use `create(LeaderlessGroupSchema)` to create a new message.
+ */
+export const LeaderlessGroupSchema: GenMessage<LeaderlessGroup> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 65);
+
+/**
+ * Which groups are meant to have no leader.
+ *
+ * @generated from message tenure.v1.DismissLeaderlessRequest
+ */
+export type DismissLeaderlessRequest = Message<"tenure.v1.DismissLeaderlessRequest"> & {
+  /**
+   * The group's name, or the prefix.
+   *
+   * @generated from field: string name = 1;
+   */
+  name: string;
+
+  /**
+   * @generated from field: bool is_prefix = 2;
+   */
+  isPrefix: boolean;
+};
+
+/**
+ * Describes the message tenure.v1.DismissLeaderlessRequest.
+ * Use `create(DismissLeaderlessRequestSchema)` to create a new message.
+ */
+export const DismissLeaderlessRequestSchema: GenMessage<DismissLeaderlessRequest> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 66);
+
+/**
+ * The groups no longer count as leaderless. Other brokers follow within seconds.
+ *
+ * @generated from message tenure.v1.DismissLeaderlessResponse
+ */
+export type DismissLeaderlessResponse = Message<"tenure.v1.DismissLeaderlessResponse"> & {
+  /**
+   * How many did.
+   *
+   * @generated from field: uint32 groups = 1;
+   */
+  groups: number;
+};
+
+/**
+ * Describes the message tenure.v1.DismissLeaderlessResponse.
+ * Use `create(DismissLeaderlessResponseSchema)` to create a new message.
+ */
+export const DismissLeaderlessResponseSchema: GenMessage<DismissLeaderlessResponse> = /*@__PURE__*/
+  messageDesc(file_tenure_v1_leadership, 67);
+
+/**
  * Asks for the cluster's identity.
  *
  * @generated from message tenure.v1.GetClusterRequest
@@ -1749,7 +2133,7 @@ export type GetClusterRequest = Message<"tenure.v1.GetClusterRequest"> & {
  * Use `create(GetClusterRequestSchema)` to create a new message.
  */
 export const GetClusterRequestSchema: GenMessage<GetClusterRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 55);
+  messageDesc(file_tenure_v1_leadership, 68);
 
 /**
  * The cluster's identity.
@@ -1775,7 +2159,7 @@ export type GetClusterResponse = Message<"tenure.v1.GetClusterResponse"> & {
  * Use `create(GetClusterResponseSchema)` to create a new message.
  */
 export const GetClusterResponseSchema: GenMessage<GetClusterResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 56);
+  messageDesc(file_tenure_v1_leadership, 69);
 
 /**
  * What a client knows of its candidacy.
@@ -2212,6 +2596,59 @@ export const Leadership: GenService<{
     methodKind: "unary";
     input: typeof ListDrainsRequestSchema;
     output: typeof ListDrainsResponseSchema;
+  },
+  /**
+   * Returns a group's recorded terms, whichever brokers served them. A change is recorded within a second, unless its
+   * broker is overloaded. This is for people: it never entitles anyone to act as a leader.
+   * FAILED_PRECONDITION, here and in the next two calls: this broker keeps no history.
+   *
+   * @generated from rpc tenure.v1.Leadership.GetHistory
+   */
+  getHistory: {
+    methodKind: "unary";
+    input: typeof GetHistoryRequestSchema;
+    output: typeof GetHistoryResponseSchema;
+  },
+  /**
+   * Lists the groups that have a history, in no particular order.
+   *
+   * @generated from rpc tenure.v1.Leadership.ListHistory
+   */
+  listHistory: {
+    methodKind: "unary";
+    input: typeof ListHistoryRequestSchema;
+    output: typeof ListHistoryResponseSchema;
+  },
+  /**
+   * Removes the history of a group, or of all groups under a prefix. It can take up to two minutes.
+   *
+   * @generated from rpc tenure.v1.Leadership.DeleteHistory
+   */
+  deleteHistory: {
+    methodKind: "unary";
+    input: typeof DeleteHistoryRequestSchema;
+    output: typeof DeleteHistoryResponseSchema;
+  },
+  /**
+   * Lists the groups that have lost their leader and have no other, in the byte order of their names. A group that was
+   * left in good order is not among them.
+   *
+   * @generated from rpc tenure.v1.Leadership.ListLeaderless
+   */
+  listLeaderless: {
+    methodKind: "unary";
+    input: typeof ListLeaderlessRequestSchema;
+    output: typeof ListLeaderlessResponseSchema;
+  },
+  /**
+   * Says that a group without candidates is meant to be so. It then counts as left in good order, until its next term.
+   *
+   * @generated from rpc tenure.v1.Leadership.DismissLeaderless
+   */
+  dismissLeaderless: {
+    methodKind: "unary";
+    input: typeof DismissLeaderlessRequestSchema;
+    output: typeof DismissLeaderlessResponseSchema;
   },
   /**
    * Identifies the store behind this broker. Compare the ids of all brokers that you can reach before you lead.
