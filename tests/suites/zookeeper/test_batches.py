@@ -63,9 +63,13 @@ def test_first_joins_to_shared_groups_make_their_directories_together(lab, quiet
 
 def test_the_directories_of_the_deepest_paths_fit_their_requests(lab, store):
     """In one multi they would exceed ZooKeeper's 1 MiB, and the server would close the connection."""
-    session = lab.session(lab.broker(store, "--share=/s"), "a", 10_000)
-    session.join_all([f"/s/{index:03}" + "/d" * 124 for index in range(60)])
-    assert len(session.expect_many(60, "elected")) == 60
+    broker, link = behind_link(lab, store, "--share=/s", session_ms=30_000)
+    session = lab.session(broker, "a", 10_000)
+    session.join("first").elected()
+    connections = link.accepted
+    session.join_all([f"/s/{index:03}" + "/d" * 124 for index in range(100)])
+    session.expect_many(100, "elected")
+    assert link.accepted == connections
 
 
 def test_joins_that_one_acl_forbids_are_refused_together(lab, quiet):
