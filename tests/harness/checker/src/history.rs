@@ -12,6 +12,8 @@ pub struct History {
     pub(crate) groups: BTreeMap<String, Group>,
     pub(crate) faults: Faults,
     pub(crate) records: usize,
+    /// When the store lost checkpoints.
+    pub(crate) losses: Vec<Nanos>,
     exits: BTreeMap<String, Nanos>,
     limits: Option<(Nanos, Option<Nanos>)>,
     end: Option<(Nanos, Vec<String>)>,
@@ -90,6 +92,7 @@ impl History {
                 let is_of_group = group.is_some();
                 self.faults.add(group, Fault { from: at, until, kind, who, is_of_group });
             }
+            Event::Forgot => self.losses.push(at),
             Event::Exit => _ = self.exits.insert(holder(who)?, at),
             event => {
                 let name = group.ok_or("missing field `group`")?;

@@ -1,5 +1,6 @@
-//! Judges a recorded history against the guarantees G1 to G9. The README describes the records and the verdicts.
+//! Judges a recorded history against the guarantees G1 to G10. The README describes the records and the verdicts.
 
+mod checkpoints;
 mod faults;
 mod history;
 mod liveness;
@@ -31,6 +32,8 @@ pub enum Violation {
     LeftBehind(String),
     #[error("G9 WorkCutShort: {0}")]
     WorkCutShort(String),
+    #[error("G10 SaveMissed: {0}")]
+    SaveMissed(String),
 }
 
 /// Why a history does not pass.
@@ -58,6 +61,7 @@ pub fn judge(mut history: History) -> Result<Summary, Error> {
     groups().try_for_each(safety::one_leader)?;
     groups().try_for_each(safety::rising_tokens)?;
     groups().try_for_each(safety::time_to_stop)?;
+    groups().try_for_each(|group| checkpoints::fenced(group, &history.losses))?;
     groups().try_for_each(order::told_in_order)?;
     for group in groups() {
         let faults = history.faults.touching(group);

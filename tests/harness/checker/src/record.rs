@@ -47,6 +47,18 @@ pub enum Event {
         token: u64,
         reason: String,
     },
+    Saved {
+        token: u64,
+        sequence: u64,
+        since: Nanos,
+    },
+    Restored {
+        token: u64,
+        /// The token and the sequence number of the save that it found.
+        found: Option<(u64, u64)>,
+        since: Nanos,
+    },
+    Forgot,
     Left,
     Observe,
     Observed {

@@ -184,3 +184,21 @@ fn g9_successors_that_start_too_soon() {
         ],
     );
 }
+
+#[test]
+fn g10_saves_that_a_leader_misses() {
+    let saved = "4 a saved token=5 sequence=1 since=3; 5 a exit; 6 b join; 7 b elected token=6; 8 b acts token=6";
+    let read = format!("{saved}; 10 b restored token=6 since=9 found=[5,1]");
+    let nothing = format!("{saved}; 10 b restored token=6 since=9");
+    expect(
+        "G10 SaveMissed",
+        &[
+            &format!("{nothing}; 0 - fault until=200"),
+            &format!("{read}; 12 a saved token=5 sequence=2 since=4"),
+            &format!("{read}; 12 b restored token=6 since=11 found=[5,2]"),
+            &format!("{read}; 12 b saved token=6 sequence=1 since=11; 14 b restored token=6 since=13 found=[5,1]"),
+        ],
+    );
+    let overlapping = "12 b saved token=6 sequence=1 since=11; 14 b restored token=6 since=11 found=[5,1]";
+    expect("pass", &[&read, &format!("{nothing}; 6 - forgot"), &format!("{read}; {overlapping}")]);
+}

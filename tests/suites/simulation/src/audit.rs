@@ -71,6 +71,7 @@ impl World<'_> {
                 return Err(Violation::ObserverMisled(misled).to_string());
             }
         }
+        self.audit_checkpoint(leader, group, token)?;
         match self.consult(Query::CheckToken(name.clone(), token))? {
             Answer::TokenIsCurrent(true) => Ok(true),
             other => Err(format!("c{leader} leads {name} with token {token}, yet its check says {other:?}")),
@@ -90,7 +91,7 @@ impl World<'_> {
     }
 
     /// Asks any broker, and waits for its answer.
-    fn consult(&mut self, query: Query) -> Result<Answer, String> {
+    pub fn consult(&mut self, query: Query) -> Result<Answer, String> {
         let broker = self.dice.pick(&self.addresses);
         self.ask(broker, Asker::Auditor, query.clone());
         while self.brokers[broker].audit_answers.is_empty() {
@@ -112,8 +113,12 @@ impl World<'_> {
         leftovers.extend(self.awake_clients().into_iter().map(|client| format!("c{client} has not finished closing")));
         for &broker in &self.addresses {
             let (stats, unanswered) = (self.brokers[broker].core.stats(), self.brokers[broker].askers.len());
-            let idle =
-                Stats { lease_expiries: stats.lease_expiries, proof_margin: stats.proof_margin, ..Stats::default() };
+            let idle = Stats {
+                checkpoints: stats.checkpoints,
+                lease_expiries: stats.lease_expiries,
+                proof_margin: stats.proof_margin,
+                ..Stats::default()
+            };
             if stats != idle || unanswered > 0 {
                 leftovers.push(format!("broker {broker} has {stats:?} and {unanswered} unanswered queries"));
             }

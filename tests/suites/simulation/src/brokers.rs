@@ -69,6 +69,7 @@ pub enum Asker {
         client: usize,
         asked_at: Nanos,
     },
+    Leader(crate::checkpoints::Call),
 }
 
 pub struct BrokerProcess {
@@ -259,6 +260,7 @@ impl World<'_> {
     fn take_answer(&mut self, broker: usize, id: QueryId, answer: Result<Answer, Refusal>) {
         match (self.brokers[broker].askers.remove(&id).expect("a query is answered once"), answer) {
             (Asker::Observer(observer), answer) => self.subscribe_observer(observer, answer),
+            (Asker::Leader(call), answer) => self.take_call_answer(call, answer),
             (Asker::Auditor, answer) => self.brokers[broker].audit_answers.push(answer),
             (Asker::Operator, Ok(Answer::Transferred(_))) => self.count("transfers done"),
             (Asker::Operator, Ok(Answer::Evicted)) => self.count("evictions done"),

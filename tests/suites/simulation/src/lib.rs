@@ -3,6 +3,7 @@
 mod agenda;
 mod audit;
 mod brokers;
+mod checkpoints;
 mod clients;
 mod dice;
 mod drains;

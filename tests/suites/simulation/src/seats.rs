@@ -136,6 +136,7 @@ impl World<'_> {
                 self.clients[client].seats[index].is_early = self.head_token(group) != Some(token);
                 self.record(Some(client), Some(group), Record::Elected { token });
                 self.check_sole_leader(client, group);
+                self.maybe_restore(client, group, token);
                 if self.clients[client].seats[index].is_held {
                     self.begin_work(client, key, group, token);
                 }
@@ -190,6 +191,7 @@ impl World<'_> {
         let (who, group) = (holder.name.clone(), holder.seats[seat].wish.group);
         let limit = if holder.seats[seat].wish.mode == Mode::Latch { holder.margin_at } else { holder.deadline };
         let last = self.now.min(limit - 1);
+        self.maybe_save_last(client, group, token);
         // A latch that is elected within its stop margin never says "yes".
         if last < since {
             return;

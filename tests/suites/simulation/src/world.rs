@@ -33,6 +33,8 @@ pub enum Event {
     Client(usize, ClientEvent),
     Broker(usize, BrokerEvent),
     Store(StoreEvent),
+    /// A call for a checkpoint reaches a broker.
+    Checkpoint(crate::checkpoints::Call),
     /// A broker starts at this address.
     Start(usize),
     /// This observer connects.
@@ -173,6 +175,7 @@ impl<'a> World<'a> {
             Event::Client(client, event) => self.client_event(client, event),
             Event::Broker(broker, event) => self.broker_event(broker, event),
             Event::Store(event) => self.store_event(event),
+            Event::Checkpoint(call) => self.deliver_call(call),
             Event::Start(address) => self.start_broker(address),
             Event::Observe(observer) => self.connect_observer(observer),
         }

@@ -1,4 +1,4 @@
-//! G1 to G9, under simulated faults. To see a failure step by step: `cargo run -p tenure-simulation -- SEED`.
+//! G1 to G10, under simulated faults. To see a failure step by step: `cargo run -p tenure-simulation -- SEED`.
 
 use tenure_simulation::{Tally, run};
 
@@ -12,6 +12,9 @@ fn thousands_of_runs_keep_every_guarantee() {
     let endings = ["adopted", "evicted", "expired", "preempted", "rebalanced", "removed", "resigned", "transferred"];
     let others = [
         "attempts overlapped",
+        "checkpoints fenced",
+        "checkpoints read",
+        "checkpoints saved",
         "counters restarted",
         "deadlines passed",
         "drains done",

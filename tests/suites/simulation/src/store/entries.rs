@@ -118,10 +118,11 @@ impl World<'_> {
         } else if self.mishap() {
             failed()
         } else {
-            self.ensemble.entries.apply(self.ensemble.log.len(), commit.changes)
+            self.ensemble.entries.apply(self.ensemble.log.len(), commit.changes.clone())
         };
         if let Outcome::Done(_) = outcome {
             self.trace(format_args!("  the store has committed the entries of {id} for broker {broker}"));
+            self.check_savers(&commit.changes);
             self.announce(self.ensemble.log.len());
             if self.mishap() {
                 outcome = failed();

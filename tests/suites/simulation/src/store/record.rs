@@ -130,6 +130,7 @@ impl World<'_> {
     fn lose_data(&mut self, is_restore: bool) {
         self.count(if is_restore { "stores restored" } else { "stores wiped" });
         self.ensemble.losses += 1;
+        self.record(None, None, tenure_checker::Event::Forgot);
         // The clients' leases are longer than the wait of a new store, so they must speak up.
         let new =
             Cluster::new(format!("new{}", self.ensemble.losses), self.wall_time(), Duration::from_nanos(LEASE / 2));
