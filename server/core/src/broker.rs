@@ -365,6 +365,9 @@ impl Broker {
         let decisions = self.election.decide(line, &self.leases, &mut self.effects);
         self.carry_out(group, decisions);
         self.candidacies.note_head(group, &self.mirror);
+        let line = Scene { mirror: &self.mirror, candidacies: &self.candidacies }.line(group);
+        let prospect = election::prospect(line, &mut self.effects);
+        self.candidacies.note_prospect(group, prospect);
     }
 
     fn carry_out(&mut self, group: &GroupName, decisions: Decisions) {

@@ -48,6 +48,8 @@ pub(super) struct Ledger {
     pub vacated: HashMap<GroupName, (Reason, Time)>,
     /// The candidacies whose node has been confirmed since the last election.
     pub placed: Vec<Key>,
+    /// The waiters that are about to be elected, and so are not told `waiting` for now.
+    pub prospects: HashMap<GroupName, Key>,
     pub spread_changes: Vec<SpreadChange>,
     pub writes: BTreeMap<OpId, Key>,
     pub waits: Waits,

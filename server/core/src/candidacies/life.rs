@@ -178,7 +178,8 @@ impl Life<'_, '_> {
     /// Tells a newly placed candidacy to wait, and updates its notes. This runs after the election, so that neither
     /// step delays a grant.
     pub(super) fn follow_up(&mut self) {
-        if self.candidacy.phase == (Phase::Waiting { told: false }) {
+        let is_prospect = self.ledger.prospects.get(&self.candidacy.entry.group) == Some(&self.key);
+        if self.candidacy.phase == (Phase::Waiting { told: false }) && !is_prospect {
             // No election depends on this change, so the group is not reviewed again.
             self.candidacy.phase = Phase::Waiting { told: true };
             self.tell(News::Waiting);

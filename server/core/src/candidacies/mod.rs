@@ -267,6 +267,7 @@ impl Candidacies {
         cx.mirror.release(&entry.group, cx.effects);
         match self.per_group.entry(entry.group) {
             hash_map::Entry::Occupied(count) if *count.get() == 1 => {
+                self.ledger.prospects.remove(count.key());
                 self.ledger.vacated.remove(&count.remove_entry().0);
             }
             count => _ = count.and_modify(|count| *count -= 1),
@@ -282,6 +283,15 @@ impl Candidacies {
         let mut keys: Vec<_> = self.of_session(session).map(|(key, it)| (!it.is_on_roster(), key)).collect();
         keys.sort();
         self.with_each(keys.into_iter().map(|(_, key)| key), cx, |life| life.expire(departure));
+    }
+
+    /// Holds `waiting` back from this candidacy of the group, and no longer from any other.
+    pub fn note_prospect(&mut self, group: &GroupName, prospect: Option<Key>) {
+        let former = match prospect {
+            Some(key) => self.ledger.prospects.insert(group.clone(), key),
+            None => self.ledger.prospects.remove(group),
+        };
+        self.ledger.placed.extend(former.filter(|key| Some(*key) != prospect));
     }
 
     /// Stops timing the group's handover if its next leader is on another broker.

@@ -6,10 +6,12 @@
 mod drain;
 mod line;
 mod parking;
+mod prospect;
 mod spread;
 
 use smallvec::{SmallVec, smallvec};
 
+pub use self::prospect::prospect;
 use self::spread::{Spreads, Verdict};
 pub use self::{
     line::{Line, Scene},

@@ -13,3 +13,4 @@ mod script;
 mod stage;
 mod steering;
 mod stopping;
+mod trying;

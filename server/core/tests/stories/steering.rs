@@ -9,7 +9,7 @@ fn g4_a_free_lead_goes_to_the_highest_priority_and_the_rest_keep_their_order() {
     let high = stage.join(1, Join { priority: 1, ..candidate("high") });
     assert_eq!(stage.heard(a), "");
     stage.leave(a);
-    assert_eq!(stage.heard(high), "waiting, elected 4");
+    assert_eq!(stage.heard(high), "elected 4");
     stage.leave(high);
     assert_eq!([stage.heard(b), stage.heard(c)], ["elected 6", "waiting"]);
 }
@@ -19,7 +19,7 @@ fn g1_a_preempting_candidate_starts_only_when_the_leader_has_stopped() {
     let mut stage = Stage::new(2);
     let a = stage.join(0, candidate("a"));
     let high = stage.join(1, Join { priority: 1, preempt: true, ..candidate("high") });
-    assert_eq!([stage.heard(a), stage.heard(high)], ["elected 1, stop preempted", "waiting"]);
+    assert_eq!([stage.heard(a), stage.heard(high)], ["elected 1, stop preempted", ""]);
     stage.leave(a);
     assert_eq!([stage.heard(a), stage.heard(high)], ["lost preempted", "elected 2"]);
 }
