@@ -8,7 +8,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, Parser};
 
-use crate::cli::{campaign, drain, exit, history, lookup, observe, output, run, steer};
+use crate::cli::{campaign, checkpoint, drain, exit, history, lookup, observe, output, run, steer};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -38,6 +38,8 @@ enum Command {
     Groups(lookup::GroupsOptions),
     /// Show who led a group and when, or which groups have lost their leader
     History(history::Options),
+    /// Read, save, list or delete checkpoints
+    Checkpoint(checkpoint::Options),
     /// Hand the lead to another candidate
     Transfer(steer::TransferOptions),
     /// Remove a candidate from a group
@@ -67,6 +69,7 @@ fn main() -> ExitCode {
         Command::Leader(options) => cli::block_on(lookup::leader(options)),
         Command::Groups(options) => cli::block_on(lookup::groups(options)),
         Command::History(options) => cli::block_on(history::run(options)),
+        Command::Checkpoint(options) => cli::block_on(checkpoint::run(options)),
         Command::Transfer(options) => cli::block_on(steer::transfer(options)),
         Command::Evict(options) => cli::block_on(steer::evict(options)),
         Command::Drain(options) => cli::block_on(drain::drain(options)),

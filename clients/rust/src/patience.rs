@@ -14,14 +14,15 @@ impl Client {
     /// wins a vacant group. If no broker has said either within `wait` or 5 s, whichever is longer, it fails with the
     /// code `Unavailable`.
     pub async fn try_lead(&self, candidate: impl Into<Candidate>, wait: Duration) -> Result<Option<Term>> {
-        self.candidacy(candidate).term_within(wait).await
+        let candidacy = self.candidacy(candidate);
+        if candidacy.elected_within(wait).await? { candidacy.term().await.map(Some) } else { Ok(None) }
     }
 }
 
 impl Candidacy {
-    /// The second half of [`Client::try_lead`]. Unless it returns a term, it leaves the queue.
-    pub async fn term_within(self, wait: Duration) -> Result<Option<Term>> {
-        let seat = self.0.clone();
+    /// The wait of [`Client::try_lead`]: `true` once [`Candidacy::term`] has a term, and `false` if another leads.
+    pub async fn elected_within(&self, wait: Duration) -> Result<bool> {
+        let seat = &self.0;
         let another_leads = async {
             tokio::time::sleep(wait).await;
             let rest = TIME_TO_ANSWER.saturating_sub(wait);
@@ -31,8 +32,8 @@ impl Candidacy {
         };
         tokio::select! {
             biased;
-            term = self.term() => term.map(Some),
-            verdict = another_leads => verdict.map(|()| None).map_err(|_| no_answer(&seat.client)),
+            token = seat.until(|| self.outcome()) => token.map(|_| true),
+            verdict = another_leads => verdict.map(|()| false).map_err(|_| no_answer(&seat.client)),
         }
     }
 }

@@ -60,7 +60,7 @@ impl Candidacy {
         self.0.status().waiting.then_some(Ok(true))
     }
 
-    fn outcome(&self) -> Option<Result<u64>> {
+    pub(crate) fn outcome(&self) -> Option<Result<u64>> {
         let status = self.0.status();
         status.granted.map(Ok).or_else(|| status.dismissed.as_deref().cloned().map(Err))
     }

@@ -21,9 +21,9 @@ Exit status:
    0  success
    1  any other failure
    2  a mistake in the options, or in a file that they name
-   3  the group is vacant, or the token is not current
+   3  the group is vacant, the token is not current, or there is no checkpoint
   69  no broker is available
-  75  a transfer, an eviction or a drain timed out
+  75  another leads after --wait, or a transfer, an eviction or a drain timed out
   77  the broker refused
   79  evicted";
 
@@ -39,6 +39,10 @@ pub struct Failure {
 }
 
 impl Failure {
+    pub fn timed_out(message: impl Into<String>) -> Self {
+        Self { status: TIMED_OUT, message: message.into() }
+    }
+
     pub fn usage(message: impl Into<String>) -> Self {
         Self { status: USAGE, message: message.into() }
     }

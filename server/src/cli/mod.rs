@@ -1,6 +1,7 @@
 //! The client commands. Each is a thin layer over `tenure_client`.
 
 pub mod campaign;
+pub mod checkpoint;
 mod console;
 pub mod drain;
 pub mod exit;

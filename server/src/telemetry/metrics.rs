@@ -87,6 +87,7 @@ impl Metrics {
         gauge("serving", "Whether new sessions are accepted", is_serving.into());
         gauge("sessions", "Sessions, also those whose stream has ended within their lease", stats.sessions as f64);
         gauge("candidacies", "Candidacies on this broker", stats.candidacies as f64);
+        gauge("checkpoints", "Checkpoints in the store", stats.checkpoints as f64);
         gauge("groups", "Groups that this broker mirrors", stats.groups as f64);
         gauge(
             "leaderless_groups",

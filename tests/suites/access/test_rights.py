@@ -21,11 +21,14 @@ ON_A_GROUP = {
     "Observe": (pb.ObserveRequest(group="a/1"), "observe", "OK"),
     "GetLeader": (pb.GetLeaderRequest(group="a/1"), "observe", "OK"),
     "CheckToken": (pb.CheckTokenRequest(group="a/1", token=1), "observe", "OK"),
+    "SaveCheckpoint": (pb.SaveCheckpointRequest(group="a/1", token=1), "campaign", "ABORTED"),
+    "GetCheckpoint": (pb.GetCheckpointRequest(group="a/1"), "observe", "OK"),
+    "DeleteCheckpoint": (pb.DeleteCheckpointRequest(group="a/1"), "administer", "OK"),
     "Transfer": (pb.TransferRequest(group="a/1"), "administer", "FAILED_PRECONDITION"),
     "Evict": (pb.EvictRequest(group="a/1", candidate="x"), "administer", "NOT_FOUND"),
 }
 # The others have tests of their own, below or in the conformance suite, or say nothing of any group.
-OTHER_CALLS = {"Session", "Watch", "ListGroups", "GetCluster", "Drain", "Undrain", "ListDrains"}
+OTHER_CALLS = {"Session", "Watch", "ListGroups", "ListCheckpoints", "GetCluster", "Drain", "Undrain", "ListDrains"}
 PROBES = {"/healthz", "/readyz"}
 PAGES = {"/", "/dashboard.css", "/dashboard.js", "/icon.svg", "/metrics", "/api/state", "/api/queue"}
 
@@ -85,6 +88,15 @@ def test_each_call_needs_its_right_on_its_group(broker):
         for caller in ["observe", "campaign", "administer", "elsewhere", "nobody"]:
             status = code(broker.api, LEADERSHIP + name, request.SerializeToString(), bearer(caller))
             assert status == (granted if caller in holders else "PERMISSION_DENIED"), (name, caller)
+
+
+def test_a_listing_shows_only_the_checkpoints_that_the_caller_may_observe(lab, broker):
+    for candidacy in session_of(lab, broker, "root").join_all(["a/1", "b/1"]):
+        request = pb.SaveCheckpointRequest(group=candidacy.join.group, token=candidacy.elected())
+        broker.api.stub.SaveCheckpoint(request, metadata=bearer("root"))
+    for caller, groups in {"root": ["a/1", "b/1"], "observe": ["a/1"], "nobody": []}.items():
+        page = broker.api.stub.ListCheckpoints(pb.ListCheckpointsRequest(), metadata=bearer(caller))
+        assert [checkpoint.group for checkpoint in page.checkpoints] == groups
 
 
 def test_a_join_without_the_right_is_refused_alone(lab, broker):

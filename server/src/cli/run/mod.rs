@@ -1,7 +1,10 @@
 //! `tenure run`.
 
+mod ledger;
 #[cfg(target_os = "linux")]
 mod linux;
+mod once;
+mod queue;
 
 use std::ffi::OsString;
 use std::time::Duration;
@@ -10,6 +13,7 @@ use tenure::duration;
 
 #[cfg(target_os = "linux")]
 pub use self::linux::{run, watchdog};
+use self::once::Once;
 use super::options::{Candidacy, Common};
 
 const EXAMPLES: &str = "\
@@ -21,6 +25,8 @@ When a whole machine is frozen, only the token protects.
 
 Examples:
   tenure run billing -- ./worker --verbose
+  tenure run cleanup --wait 0 -- ./cleanup
+  tenure run backup --once \"$(date -u +%F)\" -- ./backup
   tenure run reports --lease 10s --stop-margin 4s --grace 8s -- python reports.py";
 
 #[derive(clap::Args)]
@@ -36,8 +42,25 @@ pub struct Options {
     /// The time from TERM to KILL, while the term lasts
     #[arg(long, env = "TENURE_GRACE", value_name = "DURATION", default_value = "5s", value_parser = duration::any)]
     grace: Duration,
+    /// Exit with 75 if another still leads after this time, or with 69 if no broker says so within it or 5s. With 0, it
+    /// still wins a vacant group
+    #[arg(long, value_name = "DURATION", value_parser = duration::any)]
+    wait: Option<Duration>,
+    /// Run the command once for this key, such as a date, on whichever host; the others exit with its status. The
+    /// group's checkpoint remembers the last 32 keys
+    #[arg(long, value_name = "KEY", value_parser = ledger::key)]
+    once: Option<String>,
+    /// Run the key again if its last run has failed
+    #[arg(long, requires = "once")]
+    retry_failed: bool,
     #[command(flatten)]
     common: Common,
+}
+
+impl Options {
+    fn once(&self) -> Option<Once<'_>> {
+        self.once.as_deref().map(|key| Once { key, retry_failed: self.retry_failed })
+    }
 }
 
 #[cfg(not(target_os = "linux"))]

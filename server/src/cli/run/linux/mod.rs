@@ -16,13 +16,13 @@ use std::io::{self, IsTerminal};
 use std::time::Duration;
 
 use libc::{SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGWINCH, c_int};
-use tenure_client::{Client, Event, Term};
+use tenure_client::Client;
 
 use self::children::Children;
 use super::Options;
+use super::queue::{Queue, Waited};
 use crate::cli::console::Console;
 use crate::cli::exit::{Failure, Outcome};
-use crate::cli::lines;
 use crate::cli::signals::Signals;
 
 const FORWARDED: [c_int; 7] = [SIGTERM, SIGINT, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGWINCH];
@@ -61,25 +61,21 @@ pub async fn run(options: Options) -> Outcome {
 impl Wrapper {
     async fn take_turns(&mut self, client: &Client) -> Outcome {
         loop {
+            let queue = Queue { client, options: &self.options, console: &self.console };
             let term = tokio::select! {
                 biased;
                 number = interrupt(&mut self.signals) => return Ok(signal_status(number)),
-                term = queue(client, &self.options, &self.console) => term?,
+                waited = queue.wait() => match waited? {
+                    Waited::Elected(term) => term,
+                    Waited::Done(status) => return Ok(status),
+                },
                 never = self.children.reap_orphans() => match never {},
             };
-            if let Some(status) = self.take_turn(term).await? {
+            if let Some(status) = self.take_turn(term, client.id()).await? {
                 return Ok(status);
             }
         }
     }
-}
-
-async fn queue(client: &Client, options: &Options, console: &Console) -> tenure_client::Result<Term> {
-    let candidacy = client.candidacy(options.candidacy.candidate(&options.group));
-    if candidacy.waiting().await? {
-        console.event(lines::event(&options.group, Event::Waiting));
-    }
-    candidacy.term().await
 }
 
 /// Waits for a signal that ends the wait in the queue. Away from a terminal, HUP means "reload", and does not.

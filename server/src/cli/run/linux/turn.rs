@@ -26,9 +26,16 @@ struct Turn {
     killing: bool,
 }
 
+impl Turn {
+    /// Whether a command that was not told to stop has ended by itself, and not from an interrupt or KILL.
+    fn is_own_outcome(&self, status: u8) -> bool {
+        status == 0 || (self.interrupt.is_none() && !(self.killing && status == signal_status(SIGKILL)))
+    }
+}
+
 impl Wrapper {
     /// Runs the command, and releases the term when its tree is dead. Gives an exit status, or none to queue again.
-    pub(super) async fn take_turn(&mut self, term: Term) -> anyhow::Result<Option<u8>> {
+    pub(super) async fn take_turn(&mut self, term: Term, id: &str) -> anyhow::Result<Option<u8>> {
         let token = term.token();
         self.console.event(lines::event(term.group(), Event::Elected { token }));
         let mut turn = Turn::default();
@@ -36,6 +43,13 @@ impl Wrapper {
         let term = ManuallyDrop::new(term);
         let report = self.run_command(&term, &mut turn).await;
         let term = ManuallyDrop::into_inner(term);
+
+        if let (Some(once), Ok(Some(Report::Finished { status }))) = (self.options.once(), &report)
+            && turn.is_own_outcome(*status)
+            && let Err(error) = once.record(&term, id, *status).await
+        {
+            self.console.note(format_args!("{error:#}"));
+        }
 
         // The watchdog reads its own clock, and may have been the first to see renewals fail.
         let timed_out =
