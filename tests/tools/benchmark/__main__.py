@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmark import alone, compare, failover, growth, report, sharing
+from benchmark import alone, compare, failover, growth, report, saving, sharing
 from benchmark.parts import Size
 from lab import Lab
 
@@ -21,6 +21,7 @@ CASES: list[Callable[[Lab, Size], Iterator[report.Comparison | tuple[str, str]]]
     sharing.first_joins,
     sharing.container,
     alone.lookups,
+    saving.saves,
     alone.clients,
     alone.observers,
     alone.following,

@@ -1,6 +1,7 @@
 //! Usage: `tenure-load CASE BROKER GROUP COUNT ROUNDS`. Prints `sample NAME NANOS` for each measurement.
 
 mod fleet;
+mod saves;
 
 use std::{
     collections::VecDeque,
@@ -48,6 +49,10 @@ async fn main() -> Result<()> {
         "fleet" => {
             let (prefix, lease) = load.group.split_once('@').context("give the group as PREFIX@LEASE_MS")?;
             fleet::run(&load.broker, prefix, load.count, load.rounds, Duration::from_millis(lease.parse()?)).await
+        }
+        "saves" => {
+            let (other, zookeeper) = load.group.split_once('@').context("give the group as OTHER_BROKER@ZOOKEEPER")?;
+            saves::run(&load.broker, other, zookeeper, load.count, load.rounds).await
         }
         "queue" => load.queue().await,
         "lookups" => load.lookups().await,
