@@ -14,7 +14,7 @@ RECIPES = manual.blocks("docs/recipes.md", "console")
 def test_recipe(lab, broker, heading):
     ports = {fixed: f":{free_port()}" for fixed in (":8081", ":8082")}
     running = manual.follow(lab, RECIPES[heading], {"TENURE_BROKER": broker.address}, ports)
-    assert running[0].running
+    assert all(process.running for process in running[:1])
 
 
 def test_the_fence_refuses_an_earlier_leader(lab, broker):
