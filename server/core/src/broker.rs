@@ -202,8 +202,8 @@ impl Broker {
                 fencing.register(now, horizons);
                 leases.register(horizons);
             }
-            owner::Event::Beaten(stamp) => {
-                fencing.beaten(now, stamp).into_iter().for_each(|sent| leases.take_beat(sent))
+            owner::Event::Beaten { sent, stamp } => {
+                fencing.beaten(now, sent, stamp).into_iter().for_each(|sent| leases.take_beat(sent))
             }
             owner::Event::Proof { horizon, until } => leases.take_longer_proof(horizon, until),
             owner::Event::Read(records) => fencing.read(now, records),

@@ -110,10 +110,12 @@ impl Fencing {
         self.registration.iter_mut().for_each(|registration| registration.wards.clear());
     }
 
-    /// Takes the answer to a heartbeat. Returns when that was sent.
-    pub fn beaten(&mut self, now: Time, stamp: Stamp) -> Option<Time> {
+    /// Takes the answer to a heartbeat. Returns when that was sent, unless it is not the awaited one.
+    pub fn beaten(&mut self, now: Time, sent: Time, stamp: Stamp) -> Option<Time> {
         let Registration { horizons, beating, courteous_until, .. } = self.registration.as_mut()?;
-        let Turn::Sent(sent) = *beating else { return None };
+        if !matches!(*beating, Turn::Sent(awaited) if awaited == sent) {
+            return None;
+        }
         *beating = Turn::Due(sent + horizons.period);
         let courtesy = (horizons.base / 4).min(Duration::from_secs(1));
         if courteous_until.is_none() || self.beats.back().is_none_or(|(_, last)| *last + horizons.base / 2 < now) {
@@ -171,7 +173,7 @@ impl Fencing {
         let Some(registration) = &mut self.registration else { return };
         let may_fence =
             registration.fences_from(self.beats.back(), effects.now()).is_some_and(|at| at <= effects.now());
-        registration.beating.take(Op::Beat, effects);
+        registration.beating.take(Op::Beat(effects.now()), effects);
         registration.reading.take(Op::Read { all: registration.reads_all }, effects);
         for (&name, ward) in registration.wards.iter_mut().filter(|_| may_fence) {
             ward.clearing.take(Op::Clear { name, stamp: ward.stamp, up_to: ward.horizon }, effects);

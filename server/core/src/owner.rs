@@ -67,22 +67,17 @@ pub struct Record {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Op {
-    Beat,
+    /// A heartbeat, with the time at which it is sent.
+    Beat(Time),
     /// Reads the other owners' records in the order of the *ring*: by name, beginning after this broker's own and
     /// wrapping around. Unless `all` are wanted, it reads only the first.
-    Read {
-        all: bool,
-    },
+    Read { all: bool },
     /// Announces writes with this horizon, which is above the base. From now on, their nodes cannot expire for 104% of
     /// any lease that has this horizon. [`Event::Proof`] follows.
     Prepare(Duration),
     /// Fences the owner if its record still has this stamp, or finds it fenced with that stamp. It then deletes the
     /// owner's nodes whose horizon is `up_to` at most, and at last the record, once no node is left.
-    Clear {
-        name: OwnerName,
-        stamp: Stamp,
-        up_to: Duration,
-    },
+    Clear { name: OwnerName, stamp: Stamp, up_to: Duration },
 }
 
 /// What has come of [`Op::Clear`].
@@ -101,7 +96,12 @@ pub enum Event {
     /// This broker has a new record. This event comes just before each `Ready`. A store that only one broker uses never
     /// sends it, and is sent none of the operations here.
     Registered(Horizons),
-    Beaten(Stamp),
+    /// The answer repeats the heartbeat's time. One that was sent just before `Lost` was read may be answered after
+    /// `Registered`, and must not pass for a later one.
+    Beaten {
+        sent: Time,
+        stamp: Stamp,
+    },
     Read(Vec<Record>),
     /// No node with this horizon, which is above the base, can expire by itself before this time.
     Proof {

@@ -1,6 +1,7 @@
 //! What `tenure_core::store` promises, checked on the embedded store and on a real ZooKeeper.
 
 mod bad_disk;
+mod owners;
 mod subject;
 mod zookeeper;
 

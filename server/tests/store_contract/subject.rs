@@ -12,7 +12,7 @@ use tenure::store::{
 };
 use tenure_core::{
     cluster::{Amendment, Cluster},
-    entries, limits,
+    entries, limits, owner,
     store::{Event, Op, OpId, Outcome, Path, Reading, Step, Write},
 };
 
@@ -122,6 +122,17 @@ impl Subject {
         .await
     }
 
+    pub fn tell_owner(&mut self, op: owner::Op) {
+        self.store.submit(vec![Op::Owner(op)]).unwrap();
+    }
+
+    /// Waits for the first later event from which `pick` takes something.
+    pub async fn ask_owner<T>(&mut self, op: owner::Op, pick: impl Fn(&owner::Event) -> Option<T>) -> T {
+        let start = self.history.len();
+        self.tell_owner(op);
+        self.find_from(start, |event| if let Event::Owner(event) = event { pick(event) } else { None }).await
+    }
+
     /// Uses up transaction numbers without keeping the events. It is for the embedded store, which answers at once.
     pub fn spend(&mut self, transactions: u64) {
         for _ in 0..transactions {
@@ -141,8 +152,17 @@ impl Subject {
 
     /// Submits the writes together, and returns their outcomes in that order.
     pub async fn write_all(&mut self, writes: impl IntoIterator<Item = Vec<Step>>) -> Vec<Outcome> {
+        self.write_with(None, writes).await
+    }
+
+    pub async fn write_with(
+        &mut self,
+        horizon: Option<Duration>,
+        writes: impl IntoIterator<Item = Vec<Step>>,
+    ) -> Vec<Outcome> {
         let first = self.last_id + 1;
-        let ops = writes.into_iter().map(|steps| Op::Write(Write::new(self.next_id(), steps))).collect();
+        let ops =
+            writes.into_iter().map(|steps| Op::Write(Write { horizon, ..Write::new(self.next_id(), steps) })).collect();
         self.store.submit(ops).unwrap();
         let mut outcomes = Vec::new();
         for wanted in first..=self.last_id {

@@ -172,10 +172,10 @@ class ZooKeeper:
         return int(_table(self.ask("mntr", PATIENCE), "\t")[name])
 
     def ephemerals(self) -> dict[str, list[str]]:
-        """The paths of each session that has any."""
+        """The paths of each session that has any, except its enrolment in its broker's record."""
         listing = self.ask("dump", PATIENCE).partition("Sessions with Ephemerals")[2].partition("Connections dump")[0]
         sessions = re.findall(r"^(0x\w+):\n((?:\t.*\n)+)", listing, re.MULTILINE)
-        return {session: paths.split() for session, paths in sessions}
+        return {session: [it for it in paths.split() if "/tenure-brokers/" not in it] for session, paths in sessions}
 
 
 class Ensemble:

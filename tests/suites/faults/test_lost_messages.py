@@ -22,7 +22,10 @@ def hop(request, lab, store, client):
         target, link = behind_link(lab, store, "--share=/shared", session_ms=15_000)
     else:
         target = link = lab.link(lab.broker(store, "--share=/shared"))
-    return client(target, "a", PATIENT_LEASE_MS), link
+    driver = client(target, "a", PATIENT_LEASE_MS)
+    # The broker opens a ZooKeeper session for this lease, which must not be what the fault hits.
+    driver.lead("first")
+    return driver, link
 
 
 def test_a_join_whose_reply_is_lost_leaves_exactly_one_node(hop, zookeeper):

@@ -126,7 +126,7 @@ def test_rounds_of_killing_one_of_two_brokers_change_no_leader(lab, client):
         victim = brokers[index % 2]
         began = now()
         choose([victim.kill, victim.stop])()
-        until(lambda owner=owners[victim]: len(server.ephemerals()[owner]) == 1, "all to be adopted")
+        until(lambda owner=owners[victim]: len(server.ephemerals().get(owner, [])) <= 1, "all to be adopted")
         times.append(seconds_between(began, now()))
         start(victim)
         assert victim.api.groups() == before

@@ -1,6 +1,7 @@
 """ZooKeeper restarts, elects, hangs, splits and expires sessions."""
 
 import contextlib
+import socket
 import time
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from lab import now, until
 
 DEFAULT_TICK_MS = 2000
 DEFAULT_SESSION_S = 15
+DEFAULT_HORIZON_S = 7
 PHASES = 8
 OUTAGE_S = 5
 
@@ -21,7 +23,7 @@ def rides_out(lab, client):
     """On default settings, `disturb` must end no term and cancel no work, whatever the phase of the probe cycle."""
 
     def run(store, disturb, command="select"):
-        brokers = [lab.broker(store, start=False) for _ in range(PHASES)]
+        brokers = [lab.broker(replace(store, session_ms=None), start=False) for _ in range(PHASES)]
         # A broker probes once a tick from its start, so one of these is always just about to.
         for broker in brokers:
             broker.start(wait=False)
@@ -35,6 +37,7 @@ def rides_out(lab, client):
 
         began = now()
         disturb(began)
+        outlast(now(), DEFAULT_HORIZON_S - OUTAGE_S + 1)
         outlast(began, DEFAULT_SESSION_S + 1)
         assert [leader.seen("stopping", "lost", "error") for leader in leaders] == [[]] * PHASES
         assert all(brokers[0].api.check_token(f"g{index}", token) for index, token in enumerate(tokens))
@@ -77,6 +80,27 @@ def test_a_five_second_election_ends_no_term(lab, rides_out):
             leader.kill()
 
     rides_out(ensemble.store.via(*(link.address for link in links)), elect)
+
+
+def test_five_seconds_of_silence_end_no_term(lab, rides_out):
+    """G6: first ZooKeeper is frozen, and then attempts to connect vanish and are never answered."""
+    server = lab.zookeeper(tick_ms=DEFAULT_TICK_MS)
+    server.store.established()
+    link = lab.link(server.address)
+
+    def fall_silent(began):
+        server.process.freeze()
+        outlast(began, OUTAGE_S)
+        server.process.thaw()
+        outlast(now(), 2 * DEFAULT_TICK_MS / 1000)
+        with socket.create_server(("127.0.0.1", 0), backlog=1000) as mute:
+            link.backends = [f"127.0.0.1:{mute.getsockname()[1]}"]
+            link.reset()
+            outlast(now(), OUTAGE_S)
+            link.backends = [server.address]
+            outlast(now(), DEFAULT_HORIZON_S - OUTAGE_S)
+
+    rides_out(server.store.via(link.address), fall_silent)
 
 
 def test_a_hung_follower_ends_no_term(lab, rides_out):

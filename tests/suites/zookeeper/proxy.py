@@ -25,7 +25,6 @@ class Request(enum.IntEnum):
     GET_CHILDREN_AND_STAT = 12
     MULTI = 14
     CREATE = 15
-    CREATE_CONTAINER = 19
     MULTI_READ = 22
     GET_EPHEMERALS = 103
     ADD_WATCH = 106

@@ -11,9 +11,11 @@ FEW = 20
 
 
 def transactions(store: Store) -> int:
-    """The number of the latest transaction. Failed ones and probes count too."""
+    """The number of the latest transaction, less the heartbeats. Failed ones and probes count too."""
     with store.client() as zookeeper:
-        return zookeeper.set("/", b"").mzxid
+        [record] = zookeeper.get_children("/tenure-brokers")
+        pulse = zookeeper.set(f"/tenure-brokers/{record}/pulse", b"")
+        return pulse.mzxid - pulse.version
 
 
 @pytest.fixture

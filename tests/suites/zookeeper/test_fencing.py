@@ -1,5 +1,6 @@
 """Brokers fence a dead broker and clear its nodes away, long before its sessions expire."""
 
+import time
 from dataclasses import replace
 
 import pytest
@@ -126,3 +127,33 @@ def test_a_broker_that_is_cut_off_stops_promising_before_it_is_cleared(lab, last
     successor.expect("acts", "g")
     assert leader.expect("lost", "g", token).reason == "expired"
     judge(leader, successor)
+
+
+def test_an_idle_broker_costs_no_more_among_many(lab):
+    server = lab.zookeeper()
+    store = server.store.established()
+
+    def bytes_per_heartbeat(zookeeper):
+        pulse = f"{RECORDS}/{zookeeper.get_children(RECORDS)[0]}/pulse"
+        first, sent = zookeeper.exists(pulse).version, server.metric("zk_response_bytes")
+        while (beats := zookeeper.exists(pulse).version - first) < 10:
+            time.sleep(0.2)
+        return (server.metric("zk_response_bytes") - sent) / beats / len(zookeeper.get_children(RECORDS))
+
+    with store.client() as zookeeper:
+        brokers = [lab.broker(store, *FLAGS) for _ in range(2)]
+        among_two = min(bytes_per_heartbeat(zookeeper) for _ in range(2))
+        brokers += [lab.broker(store, *FLAGS, wait=False) for _ in range(8)]
+        until(lambda: len(zookeeper.get_children(RECORDS)) == len(brokers), "all brokers to have records")
+        until(lambda: bytes_per_heartbeat(zookeeper) < 1.25 * among_two, "each broker to cost as little as before")
+
+
+@pytest.mark.parametrize(("outage", "complaint"), [("1h", "at most 10 minutes"), ("soon", "--store-outage")])
+def test_an_absurd_outage_is_refused(lab, store, outage, complaint):
+    broker = lab.broker(store, f"--store-outage={outage}", wait=False)
+    broker.process.expect_log(complaint)
+    assert broker.process.wait() == 2
+
+
+def test_an_outage_that_the_session_cannot_cover_is_pointed_out(lab, store):
+    lab.broker(store, "--store-outage=30S").process.expect_log("too short for --store-outage 30s")

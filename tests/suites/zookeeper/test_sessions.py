@@ -61,5 +61,5 @@ def test_idle_clients_cause_no_traffic(lab):
     began, packets = now(), server.metric("zk_packets_received")
     responses = sum(len(session.responses.history()) for session in sessions)
     until(lambda: sum(len(session.responses.history()) for session in sessions) > responses + 200, "200 renewals")
-    # Each tick has three probes, and at most a ping on each of the two sessions.
-    assert server.metric("zk_packets_received") - packets <= 5 * (seconds_between(began, now()) + 1)
+    # Each second has three probes, five heartbeats, a read of the records, and at most a ping on the reader.
+    assert server.metric("zk_packets_received") - packets <= 10 * (seconds_between(began, now()) + 1)

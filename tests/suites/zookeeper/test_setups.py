@@ -28,8 +28,9 @@ def test_default_clients_work_with_a_tick_of_six_seconds(lab, flags):
     broker = lab.broker(store, start=False)
     broker.argv = [word for word in broker.argv if not word.startswith("--zookeeper-")] + flags
     broker.start()
-    # The session is 24 s, of which a fifteenth and two ticks are kept back.
-    assert broker.api.cluster().max_lease.ToMilliseconds() == 24_000 - 1600 - 2 * 6000
+    # The session holds the horizon of 7 s and three ticks, and a fifteenth of it is kept back.
+    broker.process.expect_log("connected to ZooKeeper", "session=27s")
+    assert broker.api.cluster().max_lease.ToSeconds() == 30
     driver = lab.driver("rust", broker, "a")
     contend(driver, "g", "acts")
     if not flags:

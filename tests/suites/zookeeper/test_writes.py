@@ -110,7 +110,8 @@ def test_deleted_nodes_leave_room_in_their_session(lab):
         session.expect_many(count, "elected")
         session.send(leave=[pb.Leave(candidacy=candidacy.join.candidacy) for candidacy in candidacies])
         session.expect_many(count, "lost")
-    assert len(server.ephemerals()) == 1
+    # The long lease has a session of its own.
+    assert len(server.ephemerals()) == 2
 
 
 def test_a_late_write_from_an_abandoned_connection_takes_no_effect(lab):

@@ -57,7 +57,8 @@ fn g6_a_full_broker_sends_the_next_client_away_only_when_the_last_has_been_adopt
     let mut stage = Stage::with_room(2, 1000);
     let horizons = Horizons::for_outage(LEASE);
     let peer = Record { name: 1, horizon: horizons.base, registered: 1, stamp: 1, is_fenced: false };
-    for event in [owner::Event::Registered(horizons), owner::Event::Beaten(2), owner::Event::Read(vec![peer])] {
+    let beaten = owner::Event::Beaten { sent: stage.now, stamp: 2 };
+    for event in [owner::Event::Registered(horizons), beaten, owner::Event::Read(vec![peer])] {
         stage.report(0, Event::Owner(event));
     }
     let [a, b] = ["a", "b"].map(|name| {

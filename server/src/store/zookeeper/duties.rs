@@ -5,7 +5,7 @@
 
 use std::{convert::Infallible, future::pending};
 
-use tenure_core::{owner::Event, store};
+use tenure_core::{Time, owner::Event, store};
 use tokio::sync::watch;
 use zookeeper_client::{Client, Error};
 
@@ -43,7 +43,7 @@ impl<T: Clone> Queue<T> {
 
 #[derive(Default)]
 pub struct Duties {
-    pub beats: Queue<()>,
+    pub beats: Queue<Time>,
     /// Whether each is for all records.
     pub reads: Queue<bool>,
     pub clears: Queue<Clear>,
@@ -54,9 +54,9 @@ impl Duties {
     pub async fn run(&self, context: &Context, client: &Client, own: &Registration) -> Result<Infallible, Error> {
         let beating = async {
             loop {
-                self.beats.waiting().await;
+                let sent = self.beats.waiting().await[0];
                 match own.beat(context, client).await {
-                    Ok(stamp) => self.beats.answer(context, vec![Event::Beaten(stamp)]),
+                    Ok(stamp) => self.beats.answer(context, vec![Event::Beaten { sent, stamp }]),
                     Err(error) if own.take_error(&error) => pending().await,
                     Err(error) => return Err(error),
                 }

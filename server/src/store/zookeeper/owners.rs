@@ -177,7 +177,7 @@ impl Generation<'_> {
             match op {
                 Op::Write(write) => budget.add(Size::of(&write, &self.context.layout), write),
                 Op::Owner(owner::Op::Prepare(horizon)) => budget.prepare(Some(horizon)),
-                Op::Owner(owner::Op::Beat) => self.duties.beats.push(()),
+                Op::Owner(owner::Op::Beat(sent)) => self.duties.beats.push(sent),
                 Op::Owner(owner::Op::Read { all }) => self.duties.reads.push(all),
                 Op::Owner(owner::Op::Clear { name, stamp, up_to }) => {
                     self.duties.clears.push(Clear { name, stamp, up_to });

@@ -49,7 +49,7 @@ impl Timing {
     pub fn session_for(self, horizon: Duration) -> Duration {
         // Both are the inverse of `max_lease`.
         let growth = self.tick.saturating_sub(USUAL_TICK).as_secs_f64() * 2.0 * 15.0 / 14.0;
-        let needed = Duration::from_millis(((horizon + self.tick * 3) * 15 / 14).as_millis() as u64);
+        let needed = Duration::from_secs_f64(((horizon + self.tick * 3) * 15 / 14).as_secs_f64().ceil());
         self.chosen.unwrap_or(needed.max(USUAL_SESSION + Duration::from_secs_f64(growth.ceil())))
     }
 

@@ -65,9 +65,9 @@ impl World<'_> {
         }
         let owners = &mut self.ensemble.owners;
         let answer = match op {
-            Op::Beat => {
+            Op::Beat(sent) => {
                 let stamp = owners.next_stamp();
-                owners.unfenced(generation).map(|record| record.stamp = stamp).map(|()| Answer::Beaten(stamp))
+                owners.unfenced(generation).map(|record| record.stamp = stamp).map(|()| Answer::Beaten { sent, stamp })
             }
             Op::Read { all } => {
                 let mut ring: Vec<_> = owners.records.values().collect();
