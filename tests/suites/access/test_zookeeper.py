@@ -107,7 +107,7 @@ def test_own_nodes_are_private_and_shared_ones_serve_the_others(lab, store):
     leader.elected()
     with store.client() as owner, store.client() as kazoo:
         owner.add_auth("digest", "tenure:hunter2:digest")
-        nodes = tree(owner, "/tenure")
+        nodes = tree(owner, "/tenure") + tree(owner, "/tenure-brokers")
         assert any(node.startswith("/tenure/notes/g/") for node in nodes)
         assert {acl.id.scheme for node in nodes for acl in owner.get_acls(node)[0]} == {"digest"}
 
@@ -150,10 +150,11 @@ def test_credentials_can_be_introduced_one_broker_at_a_time(lab, store):
     private.start()
     hand_over(lab, private, between, "second")
     private.process.expect_log(f"setAcl -R {store.chroot}/tenure auth::cdrwa")
+    private.process.expect_log(f"setAcl -R {store.chroot}/tenure-brokers auth::cdrwa")
 
     with store.client() as operator:
         operator.add_auth("digest", "tenure:hunter2:digest")
-        for node in ["", "/cluster", "/groups", "/notes", "/sessions"]:
+        for node in ["", "/cluster", "/groups", "/notes", "/sessions", "-brokers"]:
             operator.set_acls(f"/tenure{node}", CREATOR_ALL_ACL)
     hand_over(lab, between, private, "third")
     between.kill()

@@ -24,6 +24,8 @@ def excess(cluster, groups):
     shelves = groups and groups + 2
     # ZooKeeper's own 5, Tenure's 5, and the shared group's parent.
     directories = 10 + shelves + bool(groups)
+    # The records' directory, and each broker's record, pulse and enrolment.
+    directories += 1 + 3 * BROKERS
     figures = {
         "ephemeral nodes": (len(paths), BROKERS + shelves * CANDIDATES),
         "other nodes": (servers[0].metric("zk_znode_count") - len(paths), directories),
