@@ -6,7 +6,7 @@ use crate::{
     Refusal,
     checkpoints::{CheckpointAnswer, CheckpointQuery},
     history::{Finding, Question, Report},
-    names::{GroupName, Handle, Host},
+    names::{GroupName, Handle, Host, Membership},
 };
 
 /// Names one `Session` stream, and is never reused. A broker cannot tell which streams come from one client, so in this
@@ -65,6 +65,10 @@ pub enum Command {
         join: Result<Join, Refusal>,
         standing: Option<Standing>,
     },
+    /// The work on this candidacy's shard has failed. Its `Leave` follows.
+    Fail {
+        number: u64,
+    },
     Leave {
         number: u64,
     },
@@ -85,13 +89,19 @@ pub struct Join {
     pub priority: i32,
     pub preempt: bool,
     pub value: String,
-    pub spread: Option<Spread>,
+    pub part: Part,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Spread {
-    pub set: GroupName,
-    pub shards: u32,
+/// A join's part in a set.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Part {
+    Plain,
+    /// The group is a set, and the join is for a place on its roster.
+    Member(Membership),
+    /// The join answers an offer that was made to the candidacy with this number.
+    Answer {
+        member: u64,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -148,6 +158,8 @@ pub struct Listing {
     pub contains: String,
     pub after: String,
     pub size: usize,
+    /// Whether a set is one entry. Its shards are then left out, if the set itself is selected.
+    pub fold_sets: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -198,6 +210,28 @@ pub struct Summary {
     pub candidates: usize,
     /// For how long this broker has seen the leader at the head.
     pub led_for: Duration,
+    /// Set if sets are folded and the group is a roster. Its `leader` is then only its most senior member.
+    pub set: Option<SetSummary>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct SetSummary {
+    /// The highest count that a member gives.
+    pub count: u32,
+    pub slots: bool,
+    /// How many shards or slots have a leader.
+    pub led: u32,
+    /// The most senior members, up to [`LISTED_MEMBERS`](crate::limits::LISTED_MEMBERS).
+    pub shares: Vec<Share>,
+}
+
+/// What one member of a set leads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Share {
+    pub id: String,
+    pub handle: Handle,
+    pub count: u32,
+    pub led: u32,
 }
 
 /// A group's state, as observers are shown it. This has nothing to do with the store's view, which feeds the mirror.
@@ -227,6 +261,10 @@ pub enum Reason {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum News {
     Waiting,
+    /// The member should stand for this shard or slot.
+    Offer {
+        shard: u32,
+    },
     Elected {
         token: u64,
     },

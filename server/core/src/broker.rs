@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use crate::{
     Code, Invariant, Refusal, Time,
-    api::{Command, Input, Notice, Open, Query, Reply, SessionId},
+    api::{Command, Input, News, Notice, Open, Query, Reply, SessionId},
     candidacies::{self, Candidacies, Departure, Life},
     checkpoints::Checkpoints,
     continuity::Continuity,
     effects::{Effects, Key, Timer},
-    election::{self, Decision, Decisions, Election, Parking, Scene},
+    election::{self, Decision, Decisions, Parking, Scene},
     entries::{Collection, Names},
     fencing::Fencing,
     history::{self, History, HistoryStats},
@@ -18,6 +18,7 @@ use crate::{
     names::{GroupName, Shares},
     owner,
     queries::{self, Queries},
+    sets::{self, Sets},
     store::{Event, Op, Sighting},
 };
 
@@ -77,8 +78,8 @@ pub struct Broker {
     fencing: Fencing,
     leases: Leases,
     candidacies: Candidacies,
-    election: Election,
     parking: Parking,
+    sets: Sets,
     queries: Queries,
     history: History,
     checkpoints: Checkpoints,
@@ -96,8 +97,8 @@ impl Broker {
             fencing: Fencing::default(),
             leases: Leases::default(),
             candidacies: Candidacies::new(max_candidacies, stop_grace),
-            election: Election::default(),
             parking: Parking::new(most_in_the_way),
+            sets: Sets::new(nonce),
             checkpoints: Checkpoints::new(max_checkpoints),
             queries: Queries::new(nonce),
             history: History::new(history, nonce),
@@ -235,10 +236,18 @@ impl Broker {
                 let accept = |_| self.mirror.require_live().and_then(|()| self.leases.accept_resume(session));
                 let in_time = standing.map_or(Ok(()), accept);
                 match in_time.and_then(|()| self.candidacies.check_unused(key(number))) {
-                    Ok(()) => self.on_candidacies(|candidacies, cx| candidacies.join(key(number), join, standing, cx)),
+                    Ok(()) => {
+                        let join = join.map_err(News::Refused).and_then(|join| {
+                            let role =
+                                self.on_sets(|sets, cx| sets.admit(key(number), &join, standing.is_some(), cx))?;
+                            Ok((join, role))
+                        });
+                        self.on_candidacies(|candidacies, cx| candidacies.join(key(number), join, standing, cx));
+                    }
                     Err(refusal) => self.leases.close(session, Err(refusal), &mut self.effects),
                 }
             }
+            Command::Fail { number } => self.on_sets(|sets, cx| sets.note_failure(key(number), cx)),
             Command::Leave { number } => self.on_life(key(number), |life| life.leave()),
             Command::Publish { number, value } => self.on_life(key(number), |life| life.publish(value)),
             Command::Renew { stamp } => self.leases.renew(session, stamp),
@@ -280,15 +289,11 @@ impl Broker {
         }
         loop {
             while self.effects.has_touched_groups() {
-                let groups = self.effects.take_touched();
-                // Quotas come first, since the same batch may have vacated the shards that they apply to.
-                groups.iter().for_each(|group| self.balance(group));
-                groups.iter().for_each(|group| self.review(group));
+                self.effects.take_touched().iter().for_each(|group| self.review(group));
             }
+            self.plan_sets();
             self.on_candidacies(Candidacies::follow_up);
-            for session in self.leases.answer_renewals(&mut self.effects) {
-                self.election.note_resumed(session, &mut self.effects);
-            }
+            self.leases.answer_renewals(&mut self.effects);
             if !self.effects.has_touched_groups() {
                 break;
             }
@@ -332,19 +337,22 @@ impl Broker {
             }
             Timer::Query(id) => self.on_queries(|queries, cx| queries.time_out(id, cx)),
             Timer::Checkpoint(id) => self.on_checkpoints(|checkpoints, cx| checkpoints.time_out(id, cx)),
+            // Each `settle` plans the sets that are due.
+            Timer::Sharing => {}
             Timer::Review(group) => self.effects.touch(&group),
         }
     }
 
-    fn balance(&mut self, group: &GroupName) {
+    fn plan_sets(&mut self) {
         if self.mirror.is_live() {
-            let scene = Scene { mirror: &self.mirror, candidacies: &self.candidacies };
-            let decisions = self.election.balance(group, scene, &self.leases, &mut self.effects);
-            self.carry_out(group, decisions);
+            for (set, decisions) in self.on_sets(Sets::plan) {
+                self.carry_out(&set, decisions);
+            }
         }
     }
 
     fn review(&mut self, group: &GroupName) {
+        self.on_sets(|sets, cx| sets.touch(group, cx));
         if self.mirror.is_live() {
             if self.candidacies.count_in(group) > 0 {
                 self.elect(group);
@@ -362,8 +370,10 @@ impl Broker {
         let moves = self.parking.decide(Scene { mirror: &self.mirror, candidacies: &self.candidacies }.line(group));
         self.carry_out(group, moves);
         let line = Scene { mirror: &self.mirror, candidacies: &self.candidacies }.line(group);
-        let decisions = self.election.decide(line, &self.leases, &mut self.effects);
+        let decisions = election::decide(line, &self.leases, &mut self.effects);
         self.carry_out(group, decisions);
+        let succession = sets::review(Scene { mirror: &self.mirror, candidacies: &self.candidacies }, group);
+        self.carry_out(group, succession);
         self.candidacies.note_head(group, &self.mirror);
         let line = Scene { mirror: &self.mirror, candidacies: &self.candidacies }.line(group);
         let prospect = election::prospect(line, &mut self.effects);
@@ -380,6 +390,8 @@ impl Broker {
                     self.on_life(key, |life| life.ask_to_stop(reason, urgency))
                 }
                 Decision::Dismiss(key, news) => self.on_life(key, |life| life.dismiss(news)),
+                Decision::Offer(key, shard) => self.on_life(key, |life| life.tell(News::Offer { shard })),
+                Decision::TellWaiting(key) => self.on_life(key, |life| life.tell_waiting()),
                 Decision::Withdraw(request) => self.queries.withdraw(group, request, &mut self.effects),
             }
         }
@@ -390,9 +402,13 @@ impl Broker {
     }
 
     fn on_candidacies(&mut self, act: impl FnOnce(&mut Candidacies, &mut candidacies::Context)) {
-        let Self { effects, mirror, continuity, leases, candidacies, election, .. } = self;
+        let Self { effects, mirror, continuity, leases, candidacies, .. } = self;
         act(candidacies, &mut candidacies::Context { mirror, continuity, leases, effects });
-        election.note_spread_changes(candidacies.take_spread_changes(), effects);
+    }
+
+    fn on_sets<T>(&mut self, act: impl FnOnce(&mut Sets, &mut sets::Context) -> T) -> T {
+        let Self { effects, mirror, leases, candidacies, sets, .. } = self;
+        act(sets, &mut sets::Context { scene: Scene { mirror, candidacies }, leases, effects })
     }
 
     fn on_checkpoints(&mut self, act: impl FnOnce(&mut Checkpoints, &mut queries::Context)) {
@@ -476,7 +492,7 @@ impl Broker {
         self.continuity.check()?;
         self.leases.check()?;
         self.candidacies.check(&self.mirror, &self.leases)?;
-        self.election.check(&self.candidacies)?;
+        self.sets.check(&self.candidacies)?;
         self.checkpoints.check(&self.mirror)?;
         self.history.check(&self.mirror)?;
         self.queries.check(&self.mirror)

@@ -32,6 +32,8 @@ pub enum Timer {
     Checkpoint(QueryId),
     /// The group's election and observers need another look.
     Review(GroupName),
+    /// The odd shards of all sets are due to be shared out again.
+    Sharing,
 }
 
 #[derive(Default)]

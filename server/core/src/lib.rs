@@ -13,6 +13,7 @@
 //! | `placement` | the nodes of one candidacy, and the next write that they need |
 //! | `candidacies` | this broker's candidacies, and what their clients are told |
 //! | `election` | who is granted, who steps aside and who is asked to stop |
+//! | `sets` | which members of a set stand for which shards or slots |
 //! | `queries` | lookups, transfers, evictions and observers |
 //! | `history` | the record of past terms, and which groups are left without a leader |
 //! | `checkpoints` | the saves and reads of checkpoints |
@@ -38,6 +39,7 @@ pub mod owner;
 mod placement;
 mod queries;
 mod refusal;
+mod sets;
 pub mod store;
 mod syncs;
 pub mod tree;

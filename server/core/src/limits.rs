@@ -8,6 +8,8 @@ pub const VALUE_BYTES: usize = 1024;
 pub const CHECKPOINT_BYTES: usize = 4096;
 pub const SECRET_BYTES: std::ops::RangeInclusive<usize> = 16..=64;
 pub const SHARDS: u32 = 100_000;
+/// How many shards the sets of one session's members may have together.
+pub const SHARDS_PER_SESSION: u32 = 200_000;
 pub const ENTRIES_PER_MESSAGE: usize = 1000;
 /// How many resumes, leaves, joins and values a client is asked to put in one request, at most. That many fit the limit
 /// on a request, even at their largest.
@@ -31,6 +33,8 @@ pub const OPEN_STEERINGS: usize = 128;
 
 pub const DEFAULT_PAGE: usize = 100;
 pub const LARGEST_PAGE: usize = 1000;
+/// How many members of one set a listing shows. A page ends with the set that brings it to this many members.
+pub const LISTED_MEMBERS: usize = 1000;
 /// That many stay below 1 MiB, even at their largest.
 pub const CHECKPOINTS_PER_PAGE: usize = 200;
 

@@ -3,7 +3,10 @@
 use proptest::{option, prelude::*, sample::select, test_runner::RngSeed};
 use tenure_core::{
     api::Reason,
-    names::{Ask, Claim, GroupName, Handle, Node, Note, Origin, Request, Sequence, Share, Style, Topic, Urgency, Who},
+    names::{
+        Ask, Claim, GroupName, Handle, Home, Intent, Membership, Node, Note, Origin, Request, Role, Sequence, Share,
+        Stake, Style, Topic, Urgency, Who,
+    },
 };
 
 const ASKS: [Ask; 5] = [
@@ -18,16 +21,24 @@ const STYLES: [Style; 3] = [Style::Latch, Style::Lock, Style::Kazoo];
 
 fn plain_claim() -> Claim {
     let (handle, origin) = (HANDLE.parse().unwrap(), Origin::Created { offset: 0 });
-    Claim { handle, attempt: 1, priority: 0, preempt: false, spread: false, joined_at: None, origin }
+    Claim { handle, attempt: 1, priority: 0, preempt: false, role: Role::Plain, joined_at: None, origin }
 }
 
 #[test]
 fn node_names_keep_their_format() {
     let (plain, joined_at) = (plain_claim(), Some(Sequence(4)));
     let ranked = Claim { priority: -2, preempt: true, joined_at, origin: Origin::Created { offset: 9 }, ..plain };
-    let adopted = Claim { attempt: 3, spread: true, origin: Origin::Adopted { token: 70 }, ..plain };
+    let adopted = Claim { attempt: 3, role: Role::Spread, origin: Origin::Adopted { token: 70 }, ..plain };
+    let (home, member) = (Home { host: 1, id: 0xabcd }, plain.handle.into());
+    let on_roster = |slots| Claim { role: Role::Member(Membership { count: 64, slots }, home), ..plain };
+    let in_shard = |intent| Claim { role: Role::Shard(Stake { member, intent }), ..plain };
     for (claim, style, rest) in [
         (plain, Style::Latch, "1.latch-0000000007"),
+        (on_roster(false), Style::Latch, "1.m64-0001abcd.latch-0000000007"),
+        (on_roster(true), Style::Latch, "1.l64-0001abcd.latch-0000000007"),
+        (in_shard(Intent::Fill), Style::Latch, "1.f001122334455.latch-0000000007"),
+        (in_shard(Intent::Relieve), Style::Latch, "1.r001122334455.latch-0000000007"),
+        (in_shard(Intent::Pinned { lender: member }), Style::Latch, "1.n001122334455-001122334455.latch-0000000007"),
         (ranked, Style::Lock, "1.p-2.x.j4.o9.lock-0000000007"),
         (adopted, Style::Kazoo, "3.s.t70.__lock__0000000007"),
     ] {
@@ -85,15 +96,24 @@ fn g2_an_overflowed_sequence_number_sorts_last() {
     assert_eq!([last, limit, negative].map(Sequence::has_overflowed), [false, true, true]);
 }
 
+fn roles() -> impl Strategy<Value = Role> {
+    let [member, lender] = [HANDLE, "ffeeddccbbaa998877665544"].map(|text| text.parse::<Handle>().unwrap().into());
+    let shards =
+        [Intent::Fill, Intent::Relieve, Intent::Pinned { lender }].map(|intent| Role::Shard(Stake { member, intent }));
+    let members = (1..=100_000u32, any::<(bool, u16, u16)>())
+        .prop_map(|(count, (slots, host, id))| Role::Member(Membership { count, slots }, Home { host, id }));
+    prop_oneof![proptest::sample::select([&[Role::Plain, Role::Spread], &shards[..]].concat()), members]
+}
+
 fn nodes() -> impl Strategy<Value = Node> {
     let origin = prop_oneof![
         any::<u64>().prop_map(|offset| Origin::Created { offset }),
         any::<u64>().prop_map(|token| Origin::Adopted { token }),
     ];
-    let fields = (any::<(u32, u32, i32, bool, bool)>(), option::of(any::<u32>().prop_map(Sequence)), origin);
-    fields.prop_map(|((place, attempt, priority, preempt, spread), joined_at, origin)| Node {
+    let fields = ((any::<(u32, u32, i32, bool)>(), roles()), option::of(any::<u32>().prop_map(Sequence)), origin);
+    fields.prop_map(|(((place, attempt, priority, preempt), role), joined_at, origin)| Node {
         sequence: Sequence(place),
-        who: Who::Tenure(Claim { attempt, priority, preempt, spread, joined_at, origin, ..plain_claim() }),
+        who: Who::Tenure(Claim { attempt, priority, preempt, role, joined_at, origin, ..plain_claim() }),
     })
 }
 

@@ -94,8 +94,7 @@ impl Caller {
     }
 
     pub fn check_join(&self, join: &Join) -> Result<(), Refusal> {
-        self.check(Right::Campaign, &join.group)?;
-        join.spread.iter().try_for_each(|spread| self.check(Right::Campaign, &spread.set))
+        self.check(Right::Campaign, &join.group)
     }
 
     /// Refuses the query, or narrows it to what the caller may see.

@@ -48,7 +48,8 @@ async fn state(
     Params(Search { search, after }): Params<Search>,
 ) -> Result<Json<Value>, Failure> {
     check_size("search", &search, limits::GROUP_BYTES)?;
-    let listing = Listing { prefixes: call.caller.observable(""), contains: search, after, size: GROUPS_SHOWN };
+    let listing =
+        Listing { prefixes: call.caller.observable(""), contains: search, after, size: GROUPS_SHOWN, fold_sets: false };
     let leaderless =
         Question::Leaderless { prefixes: vec![String::new()], after: String::new(), size: LEADERLESS_SHOWN };
     let leaderless = match ask(&call, &broker.engine, Query::History(leaderless)).await {
@@ -111,7 +112,7 @@ fn participant(Participant { id, handle, token, priority, value, stopping, drain
 "stopping": stopping.map(Reason::name), "drained": drained })
 }
 
-fn summary(Summary { name, leader, candidates, led_for }: Summary) -> Value {
+fn summary(Summary { name, leader, candidates, led_for, .. }: Summary) -> Value {
     json!({ "name": name.as_str(), "leader": participant(leader), "candidates": candidates, "ledForMs": led_for.as_millis() })
 }
 

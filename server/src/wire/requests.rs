@@ -3,9 +3,9 @@ use std::time::Duration;
 use tenure_contract::proto;
 use tenure_core::{
     Code, Refusal,
-    api::{Command, Interest, Join, Listing, Open, Query, Spread, Standing, Testimony},
+    api::{Command, Interest, Join, Listing, Open, Part, Query, Standing, Testimony},
     limits,
-    names::{GroupName, Handle, Host, check_label, check_size},
+    names::{GroupName, Handle, Host, Membership, check_label, check_size},
 };
 
 fn duration(what: &str, duration: Option<prost_types::Duration>) -> Result<Option<Duration>, Refusal> {
@@ -28,7 +28,9 @@ pub fn commands(request: proto::SessionRequest) -> Result<Vec<Command>, Refusal>
     }
     check_entries(resume.len() + leave.len() + join.len() + publish.len())?;
     let resumes = resume.into_iter().map(resume_command);
-    let leaves = leave.into_iter().map(|leave| Ok(Command::Leave { number: leave.candidacy }));
+    let leaves = leave.into_iter().flat_map(|proto::Leave { candidacy: number, failed }| {
+        failed.then_some(Command::Fail { number }).into_iter().chain([Command::Leave { number }]).map(Ok)
+    });
     let joins = join.into_iter().map(|join| Ok(join_command(join, None)));
     let publishes = publish.into_iter().map(|proto::Publish { candidacy, value }| {
         check_size("value", &value, limits::VALUE_BYTES).map(|()| Command::Publish { number: candidacy, value })
@@ -72,19 +74,33 @@ fn valid_join(join: proto::Join) -> Result<Join, Refusal> {
         bytes => return invalid(&format!("the secret has {bytes} bytes; it needs 16 to 64")),
     };
     let is_ranked = join.priority != 0 || join.preempt;
-    if group.is_shared() && (is_ranked || join.spread.is_some()) {
-        return invalid("priorities and spreading are refused in a shared group: Curator and kazoo know neither");
+    let is_in_set = join.membership.is_some() || join.member != 0;
+    if group.is_shared() && (is_ranked || is_in_set) {
+        return invalid(
+            "priorities, sets and slots are refused in a shared group: Curator and kazoo know none of them",
+        );
     }
-    let spread = match join.spread {
-        Some(spread) if spread.set.is_empty() => return invalid("the spread's set has no name"),
-        Some(_) if is_ranked => return invalid("a member of a spread set cannot have a priority"),
-        Some(proto::Spread { set, shards: shards @ 1..=limits::SHARDS }) => {
-            Some(Spread { set: GroupName::new(&set)?, shards })
-        }
-        Some(spread) => return invalid(&format!("a set has 1 to {} shards, not {}", limits::SHARDS, spread.shards)),
-        None => None,
+    let part = match (join.membership, join.member) {
+        _ if is_in_set && is_ranked => return invalid("a priority cannot be used with a set or with slots"),
+        (None, 0) => Part::Plain,
+        (None, member) => Part::Answer { member },
+        (Some(_), _) if join.candidacy == 0 => return invalid("a member's candidacy cannot have the number 0"),
+        (Some(membership), 0) => Part::Member(valid_membership(&group, membership)?),
+        (Some(_), _) => return invalid("a join cannot both have a membership and answer an offer"),
     };
-    Ok(Join { group, id: join.id, handle, priority: join.priority, preempt: join.preempt, value: join.value, spread })
+    Ok(Join { group, id: join.id, handle, priority: join.priority, preempt: join.preempt, value: join.value, part })
+}
+
+fn valid_membership(
+    set: &GroupName,
+    proto::Membership { count, slots }: proto::Membership,
+) -> Result<Membership, Refusal> {
+    let what = if slots { "slots" } else { "shards" };
+    if !(1..=limits::SHARDS).contains(&count) {
+        return Err(Code::InvalidArgument.because(format!("a set has 1 to {} {what}, not {count}", limits::SHARDS)));
+    }
+    check_size(&format!("name of the last of the {what}"), &format!("{set}/{}", count - 1), limits::GROUP_BYTES)?;
+    Ok(Membership { count, slots })
 }
 
 /// A request that the election logic answers.
@@ -126,7 +142,13 @@ impl IntoQuery for proto::ListGroupsRequest {
         check_label("page token", &self.page_token, limits::GROUP_BYTES)?;
         let size =
             if self.page_size == 0 { limits::DEFAULT_PAGE } else { limits::LARGEST_PAGE.min(self.page_size as usize) };
-        Ok(Query::List(Listing { prefixes: vec![self.prefix], contains: String::new(), after: self.page_token, size }))
+        Ok(Query::List(Listing {
+            prefixes: vec![self.prefix],
+            contains: String::new(),
+            after: self.page_token,
+            size,
+            fold_sets: self.fold_sets,
+        }))
     }
 }
 

@@ -3,7 +3,7 @@ use std::time::Duration;
 use tenure_contract::proto::{self, event::Kind};
 use tenure_core::{
     Refusal,
-    api::{News, Participant, Reason, Reply, Summary, View},
+    api::{News, Participant, Reason, Reply, SetSummary, Share, Summary, View},
     limits,
 };
 use tonic::Status;
@@ -63,6 +63,7 @@ pub fn session_response(
 fn kind(news: News) -> Kind {
     match news {
         News::Waiting => Kind::Waiting(proto::Waiting {}),
+        News::Offer { shard } => Kind::Offer(proto::Offer { shard }),
         News::Elected { token } => Kind::Elected(proto::Elected { token }),
         News::Stop { reason: why, grace } => {
             Kind::Stop(proto::Stop { reason: reason(why).into(), grace: proto_duration(grace) })
@@ -121,10 +122,15 @@ pub fn participant(
 pub fn group(summary: Summary) -> proto::Group {
     proto::Group {
         name: summary.name.to_string(),
-        leader: Some(participant(summary.leader)),
+        leader: summary.set.is_none().then(|| participant(summary.leader)),
         candidates: summary.candidates.try_into().unwrap_or(u32::MAX),
-        set: None,
+        set: summary.set.map(set),
     }
+}
+
+fn set(SetSummary { count, slots, led, shares }: SetSummary) -> proto::Set {
+    let share = |Share { id, handle, count, led }| proto::Share { id, handle: handle.to_string(), count, led };
+    proto::Set { count, slots, led, shares: shares.into_iter().map(share).collect() }
 }
 
 pub fn change(subscription: u64, group: String, view: View) -> proto::Change {

@@ -8,33 +8,13 @@ use std::{
 use super::adoptions::Adoptions;
 use crate::{
     Time,
-    api::{Reason, Spread},
+    api::Reason,
     effects::Key,
     mirror::Queue,
     names::{GroupName, Handle, Node},
     store::{OpId, Path},
     syncs::Syncs,
 };
-
-/// A change in the life of a candidacy that belongs to a spread set.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct SpreadChange {
-    pub key: Key,
-    pub spread: Spread,
-    /// Whether the candidacy queues in the set's roster, and not in a shard.
-    pub is_on_roster: bool,
-    pub kind: SpreadChangeKind,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum SpreadChangeKind {
-    Joined,
-    /// The candidacy has begun to lead.
-    BeganToLead,
-    /// The candidacy has been asked to stop, or its term has ended.
-    CeasedToLead,
-    Gone,
-}
 
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -50,7 +30,6 @@ pub(super) struct Ledger {
     pub placed: Vec<Key>,
     /// The waiters that are about to be elected, and so are not told `waiting` for now.
     pub prospects: HashMap<GroupName, Key>,
-    pub spread_changes: Vec<SpreadChange>,
     pub writes: BTreeMap<OpId, Key>,
     pub waits: Waits,
     pub adoptions: Adoptions,

@@ -4,13 +4,13 @@ use std::{collections::hash_map, time::Duration};
 
 use super::{
     Candidacy, Context,
-    ledger::{Ledger, SpreadChange, SpreadChangeKind},
+    ledger::Ledger,
     phase::{Departure, Phase, Resume, Stop},
 };
 use crate::{
     api::{News, Reason, Standing, TermChange, TermRecord},
     effects::{Key, Timer},
-    names::{Sequence, Urgency},
+    names::{Membership, Role, Sequence, Urgency},
     placement::{Next, Want},
     store::{Op, Outcome, Reading, Step, Write},
 };
@@ -32,7 +32,6 @@ pub struct Life<'a, 'b> {
 /// What clients and the election ask for.
 impl Life<'_, '_> {
     pub(super) fn begin(&mut self, standing: Option<Standing>) {
-        self.report_to_spread(SpreadChangeKind::Joined);
         match standing {
             None => {}
             Some(Standing::Waiting) => return self.await_turn(Resume::Waiter),
@@ -175,14 +174,22 @@ impl Life<'_, '_> {
         }
     }
 
+    /// Tells a waiter that it waits, unless it has been told.
+    pub fn tell_waiting(&mut self) {
+        if self.candidacy.phase == (Phase::Waiting { told: false }) {
+            // No election depends on this change, so the group is not reviewed again.
+            self.candidacy.phase = Phase::Waiting { told: true };
+            self.tell(News::Waiting);
+        }
+    }
+
     /// Tells a newly placed candidacy to wait, and updates its notes. This runs after the election, so that neither
     /// step delays a grant.
     pub(super) fn follow_up(&mut self) {
         let is_prospect = self.ledger.prospects.get(&self.candidacy.entry.group) == Some(&self.key);
-        if self.candidacy.phase == (Phase::Waiting { told: false }) && !is_prospect {
-            // No election depends on this change, so the group is not reviewed again.
-            self.candidacy.phase = Phase::Waiting { told: true };
-            self.tell(News::Waiting);
+        // Only its set knows whether a member has to wait for a slot.
+        if !is_prospect && !matches!(self.candidacy.entry.role, Role::Member(Membership { slots: true, .. }, _)) {
+            self.tell_waiting();
         }
         let Candidacy { entry, phase, placement, .. } = &mut *self.candidacy;
         if self.cx.mirror.is_live() && !phase.is_over() {
@@ -379,7 +386,6 @@ impl Life<'_, '_> {
             self.tell(News::Lost(reason));
         }
         self.set_phase(Phase::Removing { departure: Departure::Unknown, owed: None });
-        self.report_to_spread(SpreadChangeKind::Gone);
         self.is_gone = true;
     }
 
@@ -436,24 +442,10 @@ impl Life<'_, '_> {
                 count => _ = count.and_modify(|count| *count -= 1),
             }
         }
-        if let Some(is_leading) = turn(|phase| matches!(phase, Phase::Leading { .. })) {
-            self.report_to_spread(if is_leading {
-                SpreadChangeKind::BeganToLead
-            } else {
-                SpreadChangeKind::CeasedToLead
-            });
-        }
         self.cx.effects.touch(&self.candidacy.entry.group);
     }
 
-    fn report_to_spread(&mut self, kind: SpreadChangeKind) {
-        if let Some(spread) = self.candidacy.entry.spread.as_deref().cloned() {
-            let is_on_roster = self.candidacy.is_on_roster();
-            self.ledger.spread_changes.push(SpreadChange { key: self.key, spread, is_on_roster, kind });
-        }
-    }
-
-    fn tell(&mut self, news: News) {
+    pub fn tell(&mut self, news: News) {
         self.cx.leases.tell(self.key, news, self.cx.effects);
     }
 }

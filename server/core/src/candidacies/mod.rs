@@ -18,7 +18,6 @@ use smallvec::SmallVec;
 
 use self::ledger::{Ledger, Waits};
 pub use self::{
-    ledger::{SpreadChange, SpreadChangeKind},
     life::Life,
     phase::{Departure, Phase},
 };
@@ -30,7 +29,7 @@ use crate::{
     leases::{Leases, Session},
     limits,
     mirror::{Mirror, Queue},
-    names::{GroupName, Handle, Node},
+    names::{GroupName, Handle, Node, Role},
     placement::{Entry, Placement},
     require,
     store::{Op, OpId, Outcome, Reading},
@@ -78,7 +77,7 @@ impl Candidacy {
     }
 
     pub fn is_on_roster(&self) -> bool {
-        self.entry.spread.as_ref().is_some_and(|spread| spread.set == self.entry.group)
+        matches!(self.entry.role, Role::Member(..))
     }
 }
 
@@ -146,10 +145,6 @@ impl Candidacies {
         self.ledger.writes.len()
     }
 
-    pub fn take_spread_changes(&mut self) -> Vec<SpreadChange> {
-        mem::take(&mut self.ledger.spread_changes)
-    }
-
     fn with_handle(&self, handle: Handle) -> impl Iterator<Item = (Key, &Candidacy)> {
         self.by_handle.get(&handle).into_iter().flatten().filter_map(|key| Some((*key, self.get(*key)?)))
     }
@@ -172,18 +167,18 @@ impl Candidacies {
 
     /// Admits or refuses a join, which is a resume if it has a `standing`. The key must have passed
     /// [`Self::check_unused`].
-    pub fn join(&mut self, key: Key, join: Result<Join, Refusal>, standing: Option<Standing>, cx: &mut Context) {
-        if let (Ok(join), Some(_)) = (&join, standing) {
+    pub fn join(&mut self, key: Key, join: Result<(Join, Role), News>, standing: Option<Standing>, cx: &mut Context) {
+        if let (Ok((join, _)), Some(_)) = (&join, standing) {
             self.drop_superseded(key.session, join.handle, cx);
         }
         let Some(session) = cx.leases.get_mut(key.session) else { return };
-        let admitted = join.map_err(News::Refused).and_then(|join| {
+        let admitted = join.and_then(|(join, role)| {
             self.check_request(&join, session, cx.mirror).map_err(News::Refused)?;
             self.check_room(&join, standing.is_some(), session, cx.mirror).map_err(News::RefusedForNow)?;
-            Ok(join)
+            Ok((join, role))
         });
-        let join = match admitted {
-            Ok(join) => Join { group: cx.mirror.keep(&join.group, cx.effects), ..join },
+        let (join, role) = match admitted {
+            Ok((join, role)) => (Join { group: cx.mirror.keep(&join.group, cx.effects), ..join }, role),
             Err(news) => return cx.leases.tell(key, news, cx.effects),
         };
         session.add_candidacy();
@@ -192,7 +187,7 @@ impl Candidacies {
         }
         *self.per_group.entry(join.group.clone()).or_default() += 1;
         self.by_handle.entry(join.handle).or_default().push(key);
-        let entry = Entry::new(join, session.attempt());
+        let entry = Entry::new(join, role, session.attempt());
         self.table.insert(
             key,
             Box::new(Candidacy { entry, phase: Phase::Joining, placement: Placement::default(), awaits_turn: false }),
@@ -279,7 +274,7 @@ impl Candidacies {
     pub fn expire_session(&mut self, session: SessionId, departure: Departure, cx: &mut Context) {
         let has_lapsed = departure == Departure::Unknown && self.of_session(session).any(|(_, it)| !it.phase.is_over());
         self.lease_expiries += u64::from(has_lapsed);
-        // Rosters go first: the other members of a spread set must learn their new quotas before they see the vacancies.
+        // Rosters go first: other brokers would plan to give the vacant shards back to a member that is still there.
         let mut keys: Vec<_> = self.of_session(session).map(|(key, it)| (!it.is_on_roster(), key)).collect();
         keys.sort();
         self.with_each(keys.into_iter().map(|(_, key)| key), cx, |life| life.expire(departure));

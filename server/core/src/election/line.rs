@@ -1,10 +1,11 @@
 //! A group's queue, as it looks once this broker's own knowledge is added to the mirror.
 
 use crate::{
+    api::Reason,
     candidacies::{Candidacies, Candidacy},
     effects::Key,
     mirror::{Group, Mirror},
-    names::{Ask, GroupName, Node, Request, Urgency},
+    names::{Ask, GroupName, Intent, Node, Request, Summons, Urgency},
 };
 
 /// All that an election or a lookup may read.
@@ -22,10 +23,12 @@ pub struct Line<'a> {
     candidacies: &'a Candidacies,
 }
 
-/// The target of a transfer that is under way.
+/// The target of a transfer that is under way, or the member that replaces a shard's evicted leader.
 pub struct Favourite<'a> {
     pub node: &'a Node,
     pub request: Request,
+    /// Why and how the leader is asked to stop.
+    pub reason: Reason,
     pub urgency: Urgency,
 }
 
@@ -66,17 +69,28 @@ impl<'a> Line<'a> {
         self.by_rank().filter(move |node| !is_drained(node)).chain(self.by_rank().filter(is_drained))
     }
 
-    /// Whether anyone stands behind the head.
-    pub fn has_waiter(self) -> bool {
-        self.by_place().nth(1).is_some()
+    /// Whether the node may yet lead.
+    pub fn is_running(self, node: &Node) -> bool {
+        !self.candidacies.has_stopped(node) && node.is_in_the_running()
     }
 
     pub fn favourite(self) -> Option<Favourite<'a>> {
         self.group.requests().find_map(|request| {
-            let Ask::Lead(urgency) = request.ask else { return None };
-            let node = self.group.queue().latest_of(request.handle)?;
-            let can_lead = !self.candidacies.has_stopped(node) && node.is_in_the_running();
-            can_lead.then_some(Favourite { node, request, urgency })
+            let (node, reason, urgency) = match request.ask {
+                Ask::Lead(urgency) => (self.group.queue().latest_of(request.handle)?, Reason::Transferred, urgency),
+                Ask::Stand(Summons::Transfer(urgency)) => (self.summoned(request)?, Reason::Transferred, urgency),
+                Ask::Stand(Summons::Eviction) => (self.summoned(request)?, Reason::Evicted, Urgency::Forced),
+                Ask::Yield(_) | Ask::Evict => return None,
+            };
+            self.is_running(node).then_some(Favourite { node, request, reason, urgency })
+        })
+    }
+
+    /// The node with which a member has obeyed this request to stand.
+    pub fn summoned(self, request: Request) -> Option<&'a Node> {
+        self.by_rank().find(|node| {
+            node.stake()
+                .is_some_and(|it| it.member == request.handle.into() && matches!(it.intent, Intent::Pinned { .. }))
         })
     }
 

@@ -1,29 +1,26 @@
 //! Decides who leads: a queue and this broker's candidacies go in, and decisions come out.
 //!
-//! Invariant: only the head of a queue is ever granted. Priorities, transfers and spreading get their way by asking a
+//! Invariant: only the head of a queue is ever granted. Priorities, transfers and drains get their way by asking a
 //! leader to stop, and by making heads step aside before they are granted.
 
 mod drain;
 mod line;
 mod parking;
 mod prospect;
-mod spread;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
-pub use self::prospect::prospect;
-use self::spread::{Spreads, Verdict};
 pub use self::{
     line::{Line, Scene},
     parking::Parking,
+    prospect::prospect,
 };
 use crate::{
-    Invariant,
-    api::{News, Reason, SessionId},
-    candidacies::{Candidacies, Candidacy, Phase, SpreadChange},
+    api::{News, Reason},
+    candidacies::Phase,
     effects::{Effects, Key},
     leases::Leases,
-    names::{Ask, GroupName, Node, Request, Urgency},
+    names::{Ask, Node, Request, Urgency},
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -37,16 +34,15 @@ pub enum Decision {
     Park(Key),
     AskToStop(Key, Reason, Urgency),
     Dismiss(Key, News),
+    /// The member should stand for this shard or slot.
+    Offer(Key, u32),
+    /// No slot is free for the member.
+    TellWaiting(Key),
     /// The request has been fulfilled, so its note can go.
     Withdraw(Request),
 }
 
 pub type Decisions = SmallVec<[Decision; 1]>;
-
-#[derive(Default)]
-pub struct Election {
-    spreads: Spreads,
-}
 
 /// The decisions that are forced on this broker's candidacies: by an operator's request, or because Tenure cannot use
 /// the shared group for now.
@@ -72,70 +68,36 @@ pub fn obey(line: Line) -> Decisions {
     decisions
 }
 
-impl Election {
-    /// Decides whether the group's head is granted, steps aside or is asked to stop. Only the head's own broker
-    /// decides.
-    pub fn decide(&mut self, line: Line, leases: &Leases, effects: &mut Effects) -> Decisions {
-        let Some((head, (key, candidacy))) = line.head().and_then(|head| Some((head, line.local(head)?))) else {
-            return Decisions::new();
-        };
-        if candidacy.phase().token().is_some() {
-            return review_leader(line, key, head)
-                .or_else(|| drain::review_leader(line, key, candidacy, effects))
-                .into_iter()
-                .collect();
-        }
-        // A head whose host has just been drained waits for its note, so that all brokers agree on who is due.
-        if !candidacy.is_movable() || candidacy.entry().is_drained() != line.group.is_drained(head) {
-            return Decisions::new();
-        }
-        match line.due().filter(|due| due.sequence != head.sequence) {
-            Some(due) => make_way(line, due),
-            // Nobody would hear a grant on a closed stream. If the client is alive, it is resuming elsewhere.
-            None if !leases.get(key.session).is_some_and(|session| session.is_listening()) => Decisions::new(),
-            None => self.offer(line, key, candidacy, head, effects),
-        }
+/// Decides whether the group's head is granted, steps aside or is asked to stop. Only the head's own broker
+/// decides. A roster's head is never granted.
+pub fn decide(line: Line, leases: &Leases, effects: &mut Effects) -> Decisions {
+    let Some((head, (key, candidacy))) =
+        line.head().filter(|head| !head.is_member()).and_then(|head| Some((head, line.local(head)?)))
+    else {
+        return Decisions::new();
+    };
+    if candidacy.phase().token().is_some() {
+        return review_leader(line, key, head)
+            .or_else(|| drain::review_leader(line, key, candidacy, effects))
+            .into_iter()
+            .collect();
     }
-
-    /// Offers the lead to the head that is due. Only a member of a spread set may turn it down.
-    fn offer(&mut self, line: Line, key: Key, candidacy: &Candidacy, head: &Node, effects: &Effects) -> Decisions {
-        let set = candidacy.entry().spread.as_ref().filter(|_| !candidacy.is_on_roster()).map(|spread| &spread.set);
-        let verdict = match set.filter(|_| line.favourite().is_none() && line.has_waiter()) {
-            Some(set) => self.spreads.judge(key, set, line.name, effects.now()),
-            None => Verdict::Take,
-        };
-        match (verdict, candidacy.token_of(head)) {
-            (Verdict::Take, Some(token)) => smallvec![Decision::Grant { key, token }],
-            (Verdict::Decline, _) => smallvec![Decision::StepAside(key)],
-            (Verdict::Wait, _) | (Verdict::Take, None) => Decisions::new(),
-        }
+    // A head whose host has just been drained waits for its note, so that all brokers agree on who is due.
+    if !candidacy.is_movable() || candidacy.entry().is_drained() != line.group.is_drained(head) {
+        return Decisions::new();
     }
-
-    /// If the group is the roster of a spread set, works out its members' quotas, and who must give shards up.
-    pub fn balance(&mut self, set: &GroupName, scene: Scene, leases: &Leases, effects: &mut Effects) -> Decisions {
-        let shed = self.spreads.update_quotas(set, scene, leases, effects);
-        shed.into_iter().map(|key| Decision::AskToStop(key, Reason::Rebalanced, Urgency::Patient)).collect()
-    }
-
-    /// Updates the members of spread sets. Call this after each change of candidacies, before the next decision.
-    pub fn note_spread_changes(&mut self, changes: Vec<SpreadChange>, effects: &mut Effects) {
-        changes.into_iter().for_each(|change| self.spreads.apply(change, effects));
-    }
-
-    /// The session has finished resuming, so the number of shards that it leads is known, and its sets can be balanced.
-    pub fn note_resumed(&self, session: SessionId, effects: &mut Effects) {
-        self.spreads.sets_of(session).for_each(|set| effects.touch(set));
-    }
-
-    pub fn check(&self, candidacies: &Candidacies) -> Invariant {
-        self.spreads.check(candidacies)
+    match line.due().filter(|due| due.sequence != head.sequence) {
+        Some(due) => make_way(line, due),
+        // Nobody would hear a grant on a closed stream. If the client is alive, it is resuming elsewhere.
+        None if !leases.get(key.session).is_some_and(|session| session.is_listening()) => Decisions::new(),
+        None => candidacy.token_of(head).map(|token| Decision::Grant { key, token }).into_iter().collect(),
     }
 }
 
 fn review_leader(line: Line, key: Key, leader: &Node) -> Option<Decision> {
     match line.favourite() {
         Some(favourite) if favourite.node == leader => Some(Decision::Withdraw(favourite.request)),
-        Some(favourite) => Some(Decision::AskToStop(key, Reason::Transferred, favourite.urgency)),
+        Some(favourite) => Some(Decision::AskToStop(key, favourite.reason, favourite.urgency)),
         None => {
             let mut higher = line.by_rank().take_while(|node| node.priority() > leader.priority());
             let is_preempted =

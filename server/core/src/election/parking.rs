@@ -7,7 +7,7 @@
 //! Invariant: parking only changes who is in line. A parked node is never the head, so it is never granted.
 
 use super::{Decision, Decisions, Line};
-use crate::names::Node;
+use crate::names::{Node, Role};
 
 pub struct Parking {
     /// Up to this many nodes ahead of the next leader step aside, unless the group has parked nodes already.
@@ -26,8 +26,8 @@ impl Parking {
         if line.name.is_shared() {
             return Decisions::new();
         }
-        // A spread set orders its shards' queues by itself.
-        let Some(next) = line.next().filter(|next| !next.claim().is_some_and(|claim| claim.spread)) else {
+        // A set's queues are its own business.
+        let Some(next) = line.next().filter(|next| next.role() == Role::Plain) else {
             return Decisions::new();
         };
         let ahead = || line.by_place().take_while(|node| node.sequence < next.sequence);

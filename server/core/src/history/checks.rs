@@ -69,7 +69,8 @@ impl<'a> Sight<'a> {
         if name.is_shared() && !(mirror.is_kept(name) && is_listed) {
             return Self::Blind;
         }
-        group.queue().in_line().next().map_or(Self::Empty, Self::Head)
+        // Nobody leads a set's roster.
+        group.queue().in_line().next().filter(|head| !head.is_member()).map_or(Self::Empty, Self::Head)
     }
 
     /// Whether the queue shows that the group's last recorded term is over.

@@ -104,7 +104,8 @@ impl History {
     pub fn review(&mut self, name: &GroupName, cx: &mut Context) {
         let (now, line) = (cx.effects.now(), Scene { mirror: cx.mirror, candidacies: cx.candidacies }.line(name));
         let local = line.head().and_then(|head| line.local(head));
-        let waits_here = local.is_some_and(|(_, candidacy)| candidacy.phase().token().is_none());
+        let waits_here =
+            local.is_some_and(|(_, candidacy)| candidacy.phase().token().is_none() && !candidacy.is_on_roster());
         self.vigil.note_head(name, line.head().is_some(), waits_here, now);
         if !cx.mirror.is_live() {
             return;
@@ -120,7 +121,7 @@ impl History {
             Sight::Blind => return,
         };
         let earlier = line.group.first();
-        if earlier.map(|(place, _)| place) == head.map(|head| head.sequence) {
+        if earlier.map(|(place, _)| place) == line.group.queue().in_line().next().map(|first| first.sequence) {
             return;
         }
         if let Some((_, since)) = earlier.filter(|_| head.is_none() || local.is_some() || name.is_shared()) {

@@ -40,8 +40,6 @@ pub struct Leases {
     renewing: BTreeSet<SessionId>,
     /// The sessions whose last renewal the proof did not cover in full.
     starved: BTreeSet<SessionId>,
-    /// The sessions that have finished resuming since the last call of [`Self::answer_renewals`].
-    resumed: Vec<SessionId>,
 }
 
 impl Leases {
@@ -226,9 +224,6 @@ impl Leases {
         let Some(session) = self.get_mut(id) else { return };
         if !is_leader {
             session.resuming_waiters -= 1;
-            if !session.is_resuming() {
-                self.resumed.push(id);
-            }
         } else if let Handshake::Listing { unanswered } | Handshake::Adopting { unanswered } = &mut session.handshake {
             *unanswered -= 1;
             self.renewing.insert(id);
@@ -242,15 +237,13 @@ impl Leases {
         }
     }
 
-    /// Answers each renewal that can be answered now, and sends clients away if this broker is leaving. Returns the
-    /// sessions that have finished resuming.
-    pub fn answer_renewals(&mut self, effects: &mut Effects) -> Vec<SessionId> {
+    /// Answers each renewal that can be answered now, and sends clients away if this broker is leaving.
+    pub fn answer_renewals(&mut self, effects: &mut Effects) {
         let renewing = mem::take(&mut self.renewing).into_iter();
         let renewed: Vec<_> = renewing.filter(|id| self.answer_renewal(*id, effects)).collect();
         for id in self.leaving.map(|pace| leaving::next_to_go(&self.sessions, &renewed, pace)).unwrap_or_default() {
             self.close(id, Err(Refusal::shutting_down()), effects);
         }
-        mem::take(&mut self.resumed)
     }
 
     /// Returns whether the session has got a full lease.
@@ -278,12 +271,8 @@ impl Leases {
             }
             return false;
         }
-        let was_resuming = session.is_resuming();
         (session.handshake, session.told_until) = (Handshake::Done, now + valid_for);
         session.renewal.take_if(|_| is_full);
-        if was_resuming && !session.is_resuming() {
-            self.resumed.push(id);
-        }
         effects.notify(Notice::Session(id, Reply::Renewed { stamp, valid_for }));
         is_full
     }
@@ -392,10 +381,10 @@ mod tests {
         leases.open(1, &Open::default(), 0, "c".into(), &mut effects);
         leases.get_mut(1).unwrap().await_resume(true);
         leases.renew(1, 7);
-        assert_eq!(leases.answer_renewals(&mut effects), []);
+        leases.answer_renewals(&mut effects);
         assert!(leases.accept_resume(1).is_err());
         leases.resume_answered(1, true);
-        assert_eq!(leases.answer_renewals(&mut effects), [1]);
+        leases.answer_renewals(&mut effects);
 
         let renewed = |valid_for| Notice::Session(1, Reply::Renewed { stamp: 7, valid_for });
         assert_eq!(effects.take_notices()[1..], [renewed(Duration::ZERO), renewed(LEASE)]);

@@ -91,11 +91,6 @@ impl Session {
         self.stream != Stream::Closed
     }
 
-    /// Whether the stream may send more resumes, or has sent some that are not answered yet.
-    pub fn is_resuming(&self) -> bool {
-        matches!(self.handshake, Handshake::Listing { .. } | Handshake::Adopting { .. }) || self.resuming_waiters > 0
-    }
-
     /// The horizon for the writes of this session's nodes, if that is above the base.
     pub fn horizon(&self) -> Option<Duration> {
         self.horizon

@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     Invariant,
-    names::{Handle, Node, Rank, Sequence},
+    names::{Handle, MemberId, Node, Rank, Sequence},
     require,
 };
 
@@ -109,6 +109,15 @@ impl Queue {
         let searched = self.places.is_empty().then(|| self.all()).into_iter().flatten();
         let nodes = indexed.chain(searched).filter(|node| node.is_of(handle));
         nodes.max_by_key(|node| (node.claim().map(|claim| claim.attempt), node.sequence))
+    }
+
+    /// A node of the member with this id, if the queue is a roster.
+    pub fn member(&self, id: MemberId) -> Option<&Node> {
+        let [first, last] = id.handles();
+        let indexed =
+            self.places.range((first, Sequence(0))..=(last, Sequence(u32::MAX))).flat_map(|(_, at)| self.at(*at));
+        let searched = self.places.is_empty().then(|| self.all()).into_iter().flatten();
+        indexed.chain(searched).find(|node| node.handle().map(MemberId::from) == Some(id))
     }
 
     pub fn check(&self) -> Invariant {

@@ -4,13 +4,15 @@ mod group;
 mod host;
 mod node;
 mod note;
+mod role;
 mod share;
 
 pub use group::{GroupName, check_path};
 pub(crate) use group::{escape, unescape};
 pub use host::Host;
 pub use node::{Claim, Handle, Node, Origin, Rank, Sequence, Who};
-pub use note::{Ask, Note, Request, Topic, Urgency};
+pub use note::{Ask, Note, Request, Summons, Topic, Urgency};
+pub use role::{Home, Intent, MemberId, Membership, Role, Stake};
 pub use share::{Share, Shares, Style};
 
 use crate::{Code, Refusal};

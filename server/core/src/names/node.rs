@@ -2,12 +2,12 @@ use std::{cmp::Reverse, fmt, fmt::Write, str::FromStr};
 
 use sha2::{Digest, Sha256};
 
-use super::{GroupName, Style, VERSION};
+use super::{GroupName, Role, Stake, Style, VERSION};
 
 /// A candidacy's public name. It is a hash of the group and the secret, so only the client that knows the secret can
 /// resume the candidacy.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Handle([u8; 12]);
+pub struct Handle(pub(super) [u8; 12]);
 
 impl Handle {
     /// The group is hashed too. Otherwise a secret that is used in two groups would let a grant or a resignation in one
@@ -84,7 +84,7 @@ pub struct Claim {
     pub attempt: u32,
     pub priority: i32,
     pub preempt: bool,
-    pub spread: bool,
+    pub role: Role,
     /// The sequence number with which the candidacy first joined, if it has stepped aside since. This keeps its rank.
     pub joined_at: Option<Sequence>,
     pub origin: Origin,
@@ -103,7 +103,7 @@ impl Claim {
             attempt: fields.next()?.parse().ok()?,
             priority: 0,
             preempt: false,
-            spread: false,
+            role: Role::Plain,
             joined_at: None,
             origin: Origin::Created { offset: 0 },
         };
@@ -111,12 +111,11 @@ impl Claim {
             match field.split_at_checked(1)? {
                 ("p", priority) => claim.priority = priority.parse().ok()?,
                 ("x", "") => claim.preempt = true,
-                ("s", "") => claim.spread = true,
                 ("j", place) => claim.joined_at = Some(Sequence(place.parse().ok()?)),
                 ("o", offset) => claim.origin = Origin::Created { offset: offset.parse().ok()? },
                 ("t", token) => claim.origin = Origin::Adopted { token: token.parse().ok()? },
                 ("k", "") => claim.origin = Origin::Parked,
-                _ => return None,
+                (letter, rest) => claim.role = Role::parse(letter, rest)?,
             }
         }
         // A node's path is rebuilt from its claim, so a name counts only if it is spelled exactly as Tenure would write
@@ -134,9 +133,7 @@ impl fmt::Display for Claim {
         if self.preempt {
             f.write_str(".x")?;
         }
-        if self.spread {
-            f.write_str(".s")?;
-        }
+        self.role.fmt(f)?;
         if let Some(Sequence(place)) = self.joined_at {
             write!(f, ".j{place}")?;
         }
@@ -224,6 +221,20 @@ impl Node {
     /// Whether the node is in line or parked. Any other was made after the counter had overflowed, and never leads.
     pub fn is_in_the_running(&self) -> bool {
         !self.sequence.has_overflowed() || self.is_parked()
+    }
+
+    pub fn role(&self) -> Role {
+        self.claim().map_or(Role::Plain, |claim| claim.role)
+    }
+
+    /// Whether the node is a place on a set's roster.
+    pub fn is_member(&self) -> bool {
+        matches!(self.role(), Role::Member(..))
+    }
+
+    /// The stake of a member's node in a shard or a slot.
+    pub fn stake(&self) -> Option<Stake> {
+        if let Role::Shard(stake) = self.role() { Some(stake) } else { None }
     }
 
     pub fn priority(&self) -> i32 {

@@ -12,6 +12,16 @@ pub enum Ask {
     /// name.
     Yield(Urgency),
     Evict,
+    /// The handle is that of a set's member. It should stand for this shard, and then lead next. Its broker deletes the
+    /// request note once it leads.
+    Stand(Summons),
+}
+
+/// Why a member is to take a shard over. An eviction sorts first, so it overrides a transfer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Summons {
+    Eviction,
+    Transfer(Urgency),
 }
 
 /// How long a transfer waits for the leader. A forced one sorts first, so it overrides the others.
@@ -23,12 +33,15 @@ pub enum Urgency {
     Patient,
 }
 
-const ASKS: [(Ask, &str); 5] = [
+const ASKS: [(Ask, &str); 8] = [
     (Ask::Lead(Urgency::Patient), "lead"),
     (Ask::Lead(Urgency::Forced), "force-lead"),
     (Ask::Yield(Urgency::Patient), "yield"),
     (Ask::Yield(Urgency::Forced), "force-yield"),
     (Ask::Evict, "evict"),
+    (Ask::Stand(Summons::Transfer(Urgency::Patient)), "stand"),
+    (Ask::Stand(Summons::Transfer(Urgency::Forced)), "force-stand"),
+    (Ask::Stand(Summons::Eviction), "replace"),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

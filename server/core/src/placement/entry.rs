@@ -2,9 +2,9 @@
 
 use crate::{
     Time,
-    api::{Join, Reason, Spread},
+    api::{Join, Reason},
     mirror::{Group, note_path},
-    names::{Claim, GroupName, Handle, Node, Note, Origin, Sequence, Topic, Who},
+    names::{Claim, GroupName, Handle, Node, Note, Origin, Role, Sequence, Topic, Who},
     store::{Shelf, Step},
 };
 
@@ -17,7 +17,8 @@ pub struct Entry {
     pub attempt: u32,
     pub priority: i32,
     pub preempt: bool,
-    pub spread: Option<Box<Spread>>,
+    /// The role of the candidacy's first node. Each later node keeps that of the node which it replaces.
+    pub role: Role,
     /// Since when the candidacy has known that its host is drained, if it is.
     pub drained_since: Option<Time>,
     value: Box<str>,
@@ -41,9 +42,9 @@ impl Notes {
 }
 
 impl Entry {
-    pub fn new(Join { group, id, handle, priority, preempt, value, spread }: Join, attempt: u32) -> Self {
-        let (id, spread, value) = (id.into(), spread.map(Box::new), value.into());
-        Self { group, id, handle, attempt, priority, preempt, spread, value, value_version: 0, drained_since: None }
+    pub fn new(Join { group, id, handle, priority, preempt, value, .. }: Join, role: Role, attempt: u32) -> Self {
+        let (id, value) = (id.into(), value.into());
+        Self { group, id, handle, attempt, priority, preempt, role, value, value_version: 0, drained_since: None }
     }
 
     pub fn is_drained(&self) -> bool {
@@ -86,11 +87,12 @@ impl Entry {
         latest.claim().filter(|claim| claim.attempt < self.attempt).map(|claim| (latest, claim))
     }
 
-    /// The step that makes a node at the back of the queue. With `joined_at`, that node keeps an earlier rank.
-    pub(super) fn append(&self, group: &Group, token_offset: u64, joined_at: Option<Sequence>) -> Step {
+    /// The step that makes a node at the back of the queue. It keeps the rank and the role of an `old` node.
+    pub(super) fn append(&self, group: &Group, token_offset: u64, old: Option<&Node>) -> Step {
         let Self { handle, attempt, priority, preempt, .. } = *self;
-        let (spread, origin) = (self.spread.is_some(), Origin::Created { offset: token_offset });
-        let claim = Claim { handle, attempt, priority, preempt, spread, joined_at, origin };
+        let (role, joined_at) = (old.map_or(self.role, Node::role), old.map(|old| old.rank().1));
+        let origin = Origin::Created { offset: token_offset };
+        let claim = Claim { handle, attempt, priority, preempt, role, joined_at, origin };
         let path = Shelf::Queue.of(&self.group).child(claim.prefix(group.style()));
         Step::Append { path, data: self.id.to_string(), token_offset }
     }

@@ -252,11 +252,11 @@ impl Placement {
         if steps.is_empty() { Next::Gone } else { self.write(Purpose::Remove(own.map(|node| node.sequence)), steps) }
     }
 
-    /// Moves an idle waiter to the back of the queue, with a new token. It keeps its rank, unless it stands for a shard.
+    /// Moves an idle waiter to the back of the queue, with a new token. It keeps its rank.
     pub fn step_aside(&mut self, entry: &Entry, group: &Group, offset: Option<u64>) -> Next {
         let Some(old) = self.footing.node(entry, group).filter(|_| self.is_idle()) else { return Next::Nothing };
         let Some(token_offset) = offset else { return self.pause(Next::AwaitOffset) };
-        let append = entry.append(group, token_offset, entry.spread.is_none().then_some(old.rank().1));
+        let append = entry.append(group, token_offset, Some(old));
         self.write(Purpose::Append { token_offset }, vec![append, entry.delete_node(group, old)])
     }
 

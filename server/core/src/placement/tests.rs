@@ -17,7 +17,11 @@ struct Site {
 fn entry(attempt: u32) -> Entry {
     let group = GroupName::new("g").unwrap();
     let (handle, id, value) = (Handle::new(&group, b"secret"), "a".into(), String::new());
-    Entry::new(Join { group, id, handle, priority: 0, preempt: false, value, spread: None }, attempt)
+    Entry::new(
+        Join { group, id, handle, priority: 0, preempt: false, value, part: crate::api::Part::Plain },
+        crate::names::Role::Plain,
+        attempt,
+    )
 }
 
 impl Site {

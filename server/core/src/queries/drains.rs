@@ -14,6 +14,7 @@ use crate::{
     limits,
     mirror::Mirror,
     names::{GroupName, Handle, Host, Node},
+    sets,
 };
 
 /// A node's name does not say which host it is on, so a drain reads the leaders of all groups. It then waits for those
@@ -41,7 +42,13 @@ fn is_listed(host: &Host, mirror: &Mirror) -> bool {
 
 fn page_after(name: Option<GroupName>) -> Stage {
     let (prefixes, after) = (vec![String::new()], name.map(|name| name.to_string()).unwrap_or_default());
-    Stage::Searching(Page::Wanted(Listing { prefixes, contains: String::new(), after, size: limits::LARGEST_PAGE }))
+    Stage::Searching(Page::Wanted(Listing {
+        prefixes,
+        contains: String::new(),
+        after,
+        size: limits::LARGEST_PAGE,
+        fold_sets: false,
+    }))
 }
 
 impl Drain {
@@ -84,14 +91,18 @@ impl Drain {
         };
         for Summary { name, leader, .. } in groups.into_iter().filter(|group| self.host.has(&group.leader.id)) {
             let line = scene.line(&name);
+            if line.head().is_some_and(Node::is_member) {
+                continue;
+            }
             // Tenure cannot move a foreign leader.
-            match leader.handle.filter(|leader| has_taker(line, *leader) || !is_head(line, *leader)) {
+            match leader.handle.filter(|leader| has_taker(scene, line, *leader) || !is_head(line, *leader)) {
                 Some(leader) => self.moving.push((name, leader)),
                 None => self.kept.push(name),
             }
         }
         if !unread.is_empty() {
-            self.stage = Stage::Searching(Page::Chosen { names: unread, continues_after, rows: Vec::new() });
+            self.stage =
+                Stage::Searching(Page::Chosen { names: unread, continues_after, rows: Vec::new(), fold_sets: false });
             return Step::Sync(Vec::new());
         }
         if continues_after.is_none() && self.moving.is_empty() {
@@ -105,7 +116,7 @@ impl Drain {
         while let Some((name, leader)) = self.moving.last() {
             let line = scene.line(name);
             let has_moved = line.head().is_some_and(|head| is_successor(line, head, *leader));
-            if !has_moved && has_taker(line, *leader) {
+            if !has_moved && has_taker(scene, line, *leader) {
                 return Step::Watch(name.clone());
             }
             self.moving.pop();
@@ -137,8 +148,8 @@ fn is_successor(line: Line, node: &Node, leader: Handle) -> bool {
 }
 
 /// Whether a candidate that is not drained could take the group from this leader.
-fn has_taker(line: Line, leader: Handle) -> bool {
-    line.by_rank().any(|node| is_successor(line, node, leader))
+fn has_taker(scene: Scene, line: Line, leader: Handle) -> bool {
+    line.by_rank().any(|node| is_successor(line, node, leader)) || sets::has_taker_elsewhere(scene, line)
 }
 
 pub struct Undrain {

@@ -8,10 +8,11 @@ use super::{
 };
 use crate::{
     Time,
-    api::{Answer, Listing, Participant, Summary},
+    api::{Answer, Listing, Participant, SetSummary, Share, Summary},
     election::{Line, Scene},
-    mirror::Mirror,
+    limits,
     names::{GroupName, Node},
+    sets::{self, Census, Member},
 };
 
 /// How long a token check waits for the store to catch up. Another broker may have granted the token before the delete
@@ -48,6 +49,7 @@ pub enum Page {
         continues_after: Option<GroupName>,
         /// The groups whose heads are being described.
         rows: Vec<Summary>,
+        fold_sets: bool,
     },
 }
 
@@ -55,16 +57,23 @@ impl Page {
     pub fn look(&mut self, scene: Scene, now: Time) -> Step {
         match self {
             Self::Wanted(listing) => {
-                let mut names = select(listing, scene.mirror);
-                let has_more = names.len() > listing.size;
-                names.truncate(listing.size);
+                let (mut names, fold_sets) = (select(listing, scene), listing.fold_sets);
+                let mut members = 0;
+                let fits = |name: &&GroupName| {
+                    let (group, has_room) = (scene.mirror.group(name), members < limits::LISTED_MEMBERS);
+                    members += if fold_sets && sets::is_roster(group) { group.queue().len() } else { 0 };
+                    has_room
+                };
+                let size = names.iter().take(listing.size).take_while(fits).count();
+                let has_more = names.len() > size;
+                names.truncate(size);
                 // A shared group's queue is in the mirror only while it is kept, and only after a sync.
                 let shared: Vec<_> = names.iter().filter(|name| name.is_shared()).cloned().collect();
                 let continues_after = names.last().filter(|_| has_more).cloned();
-                *self = Self::Chosen { names, continues_after, rows: Vec::new() };
+                *self = Self::Chosen { names, continues_after, rows: Vec::new(), fold_sets };
                 if shared.is_empty() { self.look(scene, now) } else { Step::Sync(shared) }
             }
-            Self::Chosen { names, rows, .. } => {
+            Self::Chosen { names, rows, fold_sets, .. } => {
                 let mut heads = Description::default();
                 rows.clear();
                 for line in names.iter().map(|name| scene.line(name)) {
@@ -75,6 +84,7 @@ impl Page {
                         leader: Participant::default(),
                         candidates: line.group.queue().len(),
                         led_for: now - line.group.first_since(head).unwrap_or(now),
+                        set: (*fold_sets && sets::is_roster(line.group)).then(|| summarize(scene, line, &mut heads)),
                     });
                 }
                 Step::Describe(heads)
@@ -84,16 +94,36 @@ impl Page {
 
     pub fn complete(&mut self, leaders: Vec<Option<Participant>>) -> Step {
         let Self::Chosen { continues_after, rows, .. } = self else { return Step::Sync(Vec::new()) };
-        let groups = rows.drain(..).zip(leaders).filter_map(|(row, leader)| Some(Summary { leader: leader?, ..row }));
+        let mut described = leaders.into_iter();
+        let groups = rows.drain(..).filter_map(|mut row| {
+            let leader = described.next().flatten();
+            if let Some(SetSummary { shares, .. }) = &mut row.set {
+                shares.retain_mut(|share| described.next().flatten().map(|member| share.id = member.id).is_some());
+            }
+            Some(Summary { leader: leader.or_else(|| row.set.is_some().then(Participant::default))?, ..row })
+        });
         Step::Answer(Ok(Answer::Page { groups: groups.collect(), continues_after: continues_after.take() }))
     }
 }
 
+/// A set's summary, without its members' ids. It adds the members to the description, which will give those.
+fn summarize(scene: Scene, line: Line, description: &mut Description) -> SetSummary {
+    let Census { roster, shares, led } = Census::take(scene, line.name);
+    let share = |(&Member { handle, membership, .. }, led)| {
+        description.add(line, line.group.queue().latest_of(handle)?, Audience::Query);
+        Some(Share { id: String::new(), handle, count: membership.count, led })
+    };
+    let shares = roster.members.iter().zip(shares).take(limits::LISTED_MEMBERS).filter_map(share).collect();
+    SetSummary { count: roster.count(), slots: roster.has_slots(), led, shares }
+}
+
 /// The names of the page in order, and at least one more if there is another page.
-fn select(listing: &Listing, mirror: &Mirror) -> Vec<GroupName> {
+fn select(listing: &Listing, scene: Scene) -> Vec<GroupName> {
+    let is_folded = |name| listing.fold_sets && sets::set_of(scene, name).is_some_and(|(set, _)| listing.selects(&set));
     let mut names = Vec::new();
     for prefix in &listing.prefixes {
-        let selected = mirror.joined_groups(prefix, &listing.after).filter(|name| listing.selects(name));
+        let selected =
+            scene.mirror.joined_groups(prefix, &listing.after).filter(|name| listing.selects(name) && !is_folded(name));
         names.extend(selected.take(listing.size + 1).cloned());
     }
     names.sort();

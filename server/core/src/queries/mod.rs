@@ -12,6 +12,7 @@ mod lookups;
 mod observers;
 mod steering;
 mod step;
+mod summons;
 mod survey;
 mod withdrawals;
 
@@ -30,7 +31,7 @@ use crate::{
     limits,
     mirror::{Condition, Mirror, note_path, unreadable},
     names::{GroupName, Note, Request},
-    require,
+    require, sets,
     store::{self, Op, OpId, Outcome, Reading, Write},
     syncs::Syncs,
 };
@@ -141,6 +142,11 @@ impl Queries {
         self.observers.update(Scene { mirror: cx.mirror, candidacies: cx.candidacies }.line(group), cx.effects);
         self.observers.follow_prefixes(group, cx.mirror, cx.effects);
         self.waits.changes.remove(group).into_iter().flatten().for_each(|id| self.look(id, cx));
+        // A query that waits for a member to take a shard must learn that the member has left.
+        let is_its_shard = |name: &&GroupName| name.as_shard().is_some_and(|(set, _)| set == group.as_str());
+        if !self.waits.changes.is_empty() && sets::is_roster(cx.mirror.group(group)) {
+            self.waits.changes.keys().filter(is_its_shard).for_each(|shard| cx.effects.touch(shard));
+        }
     }
 
     pub fn time_out(&mut self, id: QueryId, cx: &mut Context) {
@@ -253,7 +259,7 @@ impl Queries {
             (None, Job::Leader(group)) => Step::describe_queue(scene.line(group)),
             (None, Job::CheckToken(group, _)) => Step::describe_head(scene.line(group)),
             (None, Job::List(page)) => page.look(scene, cx.effects.now()),
-            (None, Job::Steer(group, steering)) => steering.look(scene.line(group)),
+            (None, Job::Steer(group, steering)) => steering.look(scene, scene.line(group)),
             (None, Job::Drain(drain)) => drain.look(scene, cx.effects.now()),
             (None, Job::Undrain(undrain)) => undrain.look(cx.mirror),
             (None, Job::Drains) => drains::list(cx.mirror),
@@ -278,7 +284,7 @@ impl Queries {
                 check.judge(scene.line(group), queue(participants).first(), cx.effects.now())
             }
             Job::Steer(group, steering) => {
-                steering.described(scene.line(group), queue(participants), &self.withdrawals)
+                steering.described(scene, scene.line(group), queue(participants), &self.withdrawals)
             }
             Job::Leader(_) | Job::Observe(_) | Job::Survey(_) | Job::Undrain(_) | Job::Drains => {
                 Step::Answer(Ok(Answer::Queue(queue(participants))))

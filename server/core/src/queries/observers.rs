@@ -20,6 +20,9 @@ use crate::{
 /// A new head that may be about to step aside is shown only when it has stayed for this long.
 const DOUBT: Duration = Duration::from_millis(200);
 
+/// A shard whose leader has gone is shown as vacant only after this long. Its next leader is as a rule on the way.
+const GAP: Duration = Duration::from_millis(200);
+
 /// A head with its value note. Observers are shown a new leader or value only when this pair changes.
 type Subject = (Node, Option<Note>);
 
@@ -43,6 +46,8 @@ struct Observed {
     progress: Progress,
     /// The latest head's place, and the time from which that head may be shown as the leader.
     trust: Option<(Sequence, Time)>,
+    /// Until when a shard's last leader is still shown, although the queue is empty.
+    gap_ends: Option<Time>,
 }
 
 #[derive(Default)]
@@ -132,10 +137,10 @@ impl Observers {
         })
     }
 
-    /// What a new subscriber is shown first. It is `None` while the head is still being read from the store.
+    /// What a new subscriber is shown first. It is `None` while the head is being read from the store, and during a [`GAP`].
     pub fn present_view(&mut self, name: &GroupName) -> Option<View> {
-        let observed =
-            self.groups.get_mut(name).filter(|observed| !matches!(observed.progress, Progress::Reading(..)))?;
+        let is_known = |it: &&mut Observed| !matches!(it.progress, Progress::Reading(..)) && it.gap_ends.is_none();
+        let observed = self.groups.get_mut(name).filter(is_known)?;
         Some(observed.shown.get_or_insert(View::Unknown).clone())
     }
 
@@ -150,8 +155,15 @@ impl Observers {
         }
         let Some(head) = line.group.queue().in_line().next() else {
             observed.trust = None;
+            if matches!(&observed.progress, Progress::Shown((last, _)) if last.stake().is_some()) {
+                let ends = *observed.gap_ends.get_or_insert(effects.now() + GAP);
+                if effects.now() < ends {
+                    return effects.set_timer(ends, Timer::Review(line.name.clone()));
+                }
+            }
             return observed.show_blank(line.name, View::Vacant, effects);
         };
+        observed.gap_ends = None;
         let believed_from = observed.believe(line, head, effects.now());
         if believed_from > effects.now() {
             effects.set_timer(believed_from, Timer::Review(line.name.clone()));
@@ -203,10 +215,10 @@ impl Observers {
 
 impl Observed {
     /// The time from which the head may be shown as the leader. That is delayed for a head that may yet step aside,
-    /// because another is due to lead or because the group is a shard.
+    /// because another is due to lead.
     fn believe(&mut self, line: Line, head: &Node, now: Time) -> Time {
         let is_first_sight = matches!(self.shown, None | Some(View::Unknown));
-        let may_step_aside = || head.claim().is_some_and(|claim| claim.spread) || line.due() != Some(head);
+        let may_step_aside = || line.due() != Some(head);
         let from = match self.trust.filter(|(place, _)| *place == head.sequence) {
             _ if line.leads_here(head) => now,
             Some((_, from)) => from,
@@ -232,7 +244,7 @@ impl Observed {
     }
 
     fn show_blank(&mut self, name: &GroupName, view: View, effects: &mut Effects) {
-        self.progress = Progress::Blank;
+        (self.progress, self.gap_ends) = (Progress::Blank, None);
         self.show(name, view, effects);
     }
 

@@ -4,12 +4,12 @@
 
 use std::time::Duration;
 
-use super::{step::Step, withdrawals::Withdrawals};
+use super::{step::Step, summons, withdrawals::Withdrawals};
 use crate::{
     Code, Refusal,
     api::{Answer, Participant},
-    election::Line,
-    names::{Ask, GroupName, Handle, Note, Request, Urgency},
+    election::{Line, Scene},
+    names::{Ask, GroupName, Handle, Node, Note, Request, Summons, Urgency},
 };
 
 pub enum Goal {
@@ -54,40 +54,63 @@ impl Steering {
         if let Stage::Watching(request) = self.stage { Some(request) } else { None }
     }
 
-    pub fn look(&mut self, line: Line) -> Step {
+    pub fn look(&mut self, scene: Scene, line: Line) -> Step {
         let request = match self.stage {
-            Stage::Planning { .. } => return Step::describe_queue(line),
+            Stage::Planning { ref goal, .. } => return summons::describe_candidates(scene, line, goal),
             Stage::Writing(_) => return Step::Wait(None),
             Stage::Watching(request) => request,
         };
         let is_noted = line.group.has_note(Note::Request(request));
-        if line.group.queue().latest_of(request.handle).is_none() {
+        let successor = match request.ask {
+            Ask::Stand(_) => line.summoned(request),
+            _ => line.group.queue().latest_of(request.handle),
+        };
+        if successor.is_none() && !summons::is_member(scene, line, request.handle) {
             return match request.ask {
                 Ask::Evict => Step::Answer(Ok(Answer::Evicted)),
                 Ask::Yield(_) => Step::describe_head(line),
-                Ask::Lead(_) => Step::Answer(Err(Code::Aborted.because("the successor has left the group"))),
+                Ask::Lead(_) | Ask::Stand(_) => {
+                    Step::Answer(Err(Code::Aborted.because("the successor has left the group")))
+                }
             };
         }
         // The successor's broker deletes the note when it has granted the lead.
-        let is_head = line.head().is_some_and(|head| head.is_of(request.handle));
+        let is_head = line.head().zip(successor).is_some_and(|(head, successor)| head.is_twin_of(successor));
         match (is_noted, request.ask) {
             (true, _) => Step::Wait(None),
-            (false, Ask::Lead(_)) if is_head => Step::describe_head(line),
+            (false, Ask::Stand(Summons::Eviction)) if is_head => Step::Answer(Ok(Answer::Evicted)),
+            (false, Ask::Lead(_) | Ask::Stand(_)) if is_head => Step::describe_head(line),
             (false, _) => self.write(request),
         }
     }
 
     /// Goes on with the description that [`Self::look`] asked for.
-    pub fn described(&mut self, line: Line, mut queue: Vec<Participant>, withdrawals: &Withdrawals) -> Step {
+    pub fn described(
+        &mut self,
+        scene: Scene,
+        line: Line,
+        mut queue: Vec<Participant>,
+        withdrawals: &Withdrawals,
+    ) -> Step {
         let Stage::Planning { goal, nonce } = &self.stage else {
             return Step::Answer(Ok(Answer::Transferred(queue.pop())));
         };
-        let plan = match goal {
-            Goal::Transfer { to, urgency } => check_no_other_transfer(line, &queue, *urgency, withdrawals)
-                .and_then(|()| plan_transfer(line.name, &queue, to.as_deref(), *urgency)),
-            Goal::Evict { candidate } => find(line.name, &queue, candidate)
-                .and_then(|target| target.handle.map(|handle| (Ask::Evict, handle)).ok_or_else(|| in_the_way(target))),
-        };
+        let members: Vec<_> = queue
+            .extract_if(.., |it| it.handle.is_some_and(|handle| summons::is_member(scene, line, handle)))
+            .collect();
+        let plan =
+            match goal {
+                Goal::Transfer { to, urgency } => check_no_other_transfer(line, &queue, *urgency, withdrawals)
+                    .and_then(|()| match summons::choose_successor(scene, line, &members, to.as_deref())? {
+                        Some(member) => Ok((Ask::Stand(Summons::Transfer(*urgency)), member)),
+                        None => plan_transfer(line.name, &queue, to.as_deref(), *urgency),
+                    }),
+                Goal::Evict { candidate } => find(line.name, &queue, candidate).and_then(|target| {
+                    let handle = target.handle.ok_or_else(|| in_the_way(target))?;
+                    let replacement = summons::choose_replacement(scene, line, handle);
+                    Ok(replacement.map_or((Ask::Evict, handle), |member| (Ask::Stand(Summons::Eviction), member)))
+                }),
+            };
         match plan {
             Ok((ask, handle)) => self.write(Request { ask, handle, nonce: *nonce }),
             Err(refusal) => Step::Answer(Err(refusal)),
@@ -122,8 +145,9 @@ fn check_no_other_transfer(
     withdrawals: &Withdrawals,
 ) -> Result<(), Refusal> {
     let is_under_way = |request: Request| {
-        let is_fulfilled = queue.first().is_some_and(|leader| leader.handle == Some(request.handle));
-        matches!(request.ask, Ask::Lead(other) if other <= urgency)
+        let successor = line.summoned(request).map_or(Some(request.handle), Node::handle);
+        let is_fulfilled = queue.first().is_some_and(|leader| leader.handle == successor);
+        matches!(request.ask, Ask::Lead(other) | Ask::Stand(Summons::Transfer(other)) if other <= urgency)
             && !is_fulfilled
             && !withdrawals.has(line.name, request)
     };
@@ -162,7 +186,7 @@ fn plan_transfer(
     }
 }
 
-fn find<'a>(group: &GroupName, queue: &'a [Participant], wanted: &str) -> Result<&'a Participant, Refusal> {
+pub fn find<'a>(group: &GroupName, queue: &'a [Participant], wanted: &str) -> Result<&'a Participant, Refusal> {
     let handle: Option<Handle> = wanted.parse().ok();
     if let Some(found) = queue.iter().find(|participant| handle.is_some() && participant.handle == handle) {
         return Ok(found);

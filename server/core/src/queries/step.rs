@@ -32,14 +32,20 @@ impl Step {
         Self::Describe(Description::of(line, line.head(), Audience::Query))
     }
 
+    pub fn describe_queue(line: Line) -> Self {
+        Self::Describe(Description::of_queue(line))
+    }
+}
+
+impl Description {
     /// Describes the head, and then the others in the order in which they are due to lead. While all nodes are parked,
     /// there is no head, and the first participant has no token.
-    pub fn describe_queue(line: Line) -> Self {
+    pub fn of_queue(line: Line) -> Self {
         let head = line.head();
         let others = line.by_turn().filter(|node| head.is_none_or(|head| node.sequence != head.sequence));
         let mut nodes: Vec<_> = head.into_iter().chain(others).collect();
         // When the mirror shows half of an adoption or of a step aside, it has one candidacy twice.
         nodes.dedup_by(|next, node| node.handle().is_some_and(|handle| next.is_of(handle)));
-        Self::Describe(Description::of(line, nodes, Audience::Query))
+        Self::of(line, nodes, Audience::Query)
     }
 }

@@ -10,6 +10,7 @@ mod observing;
 mod parking;
 mod queueing;
 mod script;
+mod sets;
 mod stage;
 mod steering;
 mod stopping;

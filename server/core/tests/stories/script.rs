@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use tenure_core::{
-    api::{Answer, Command, Input, Interest, Join, News, Notice, Query, Reply, Standing, View},
+    api::{Answer, Command, Input, Interest, Join, News, Notice, Part, Query, Reply, Standing, View},
     names::{GroupName, Handle, Node},
     store::{Event, Path, Reading, Shelf},
 };
@@ -20,7 +20,7 @@ pub fn group(name: &str) -> GroupName {
 pub fn candidate_in(name: &str, id: &str) -> Join {
     let (group, value) = (group(name), String::new());
     let handle = Handle::new(&group, id.as_bytes());
-    Join { group, id: id.into(), handle, priority: 0, preempt: false, value, spread: None }
+    Join { group, id: id.into(), handle, priority: 0, preempt: false, value, part: Part::Plain }
 }
 
 pub fn candidate(id: &str) -> Join {
@@ -92,6 +92,7 @@ impl Stage {
             Notice::Session(session, reply) if *session == stream.session => Some(match reply {
                 Reply::Opened { .. } => return None,
                 Reply::News { news: News::Waiting, .. } => "waiting".into(),
+                Reply::News { news: News::Offer { shard }, .. } => format!("offer {shard}"),
                 Reply::News { news: News::Elected { token }, .. } => format!("elected {token}"),
                 Reply::News { news: News::Stop { reason, .. }, .. } => format!("stop {}", reason.name()),
                 Reply::News { news: News::Lost(reason), .. } => format!("lost {}", reason.name()),

@@ -1,4 +1,4 @@
-use tenure_core::api::{Command, Join, Spread};
+use tenure_core::api::Join;
 
 use crate::{script::*, stage::*};
 
@@ -63,52 +63,4 @@ fn g8_a_request_that_reaches_the_store_after_its_timeout_is_still_withdrawn() {
     stage.perform(1, slow);
     stage.wait(LEASE);
     stage.assert_empty();
-}
-
-#[test]
-fn a_spread_moves_only_the_shards_that_it_must() {
-    let mut stage = Stage::new(1);
-    let enrol = |stage: &mut Stage, id: &str| {
-        let member = stage.open(0, 1);
-        for (number, name) in (0..).zip(["set/0", "set/1", "set"]) {
-            let join = Join { spread: Some(Spread { set: group("set"), shards: 2 }), ..candidate_in(name, id) };
-            stage.send(member, Command::Join { number, join: Ok(join), standing: None });
-        }
-        member
-    };
-    let a = enrol(&mut stage, "a");
-    assert_eq!(stage.heard(a), "elected 1, elected 2, elected 3");
-    let b = enrol(&mut stage, "b");
-    assert_eq!([stage.heard(a), stage.heard(b)], ["stop rebalanced", "waiting, waiting, waiting"]);
-    stage.send(a, Command::Leave { number: 0 });
-    assert_eq!([stage.heard(a), stage.heard(b)], ["lost rebalanced", "elected 4"]);
-
-    // `a` goes. Its deletes are answered before the mirror shows them, and it must not count as a member again.
-    stage.brokers[0].holds_view = true;
-    [2, 1].into_iter().for_each(|number| stage.send(a, Command::Leave { number }));
-    stage.wait(GRACE);
-    stage.release(0);
-    assert_eq!(stage.heard(b), "elected 6, elected 5");
-}
-
-#[test]
-fn a_new_member_ends_the_pause_of_one_whose_quota_stays_the_same() {
-    let mut stage = Stage::new(1);
-    let enrol = |stage: &mut Stage, id: &str, names: &[&str]| {
-        let member = stage.open(0, 1);
-        for (number, name) in (0..).zip(names) {
-            let join = Join { spread: Some(Spread { set: group("set"), shards: 4 }), ..candidate_in(name, id) };
-            stage.send(member, Command::Join { number, join: Ok(join), standing: None });
-        }
-        member
-    };
-    let all = ["set/0", "set/1", "set/2", "set/3", "set"];
-    let a = enrol(&mut stage, "a", &all);
-    stage.heard(a);
-    // `b` lowers the quota of `a` to two, and stands for no shard, so the pause of `a` grows.
-    enrol(&mut stage, "b", &["set"]);
-    (0..20).for_each(|_| stage.wait(LEASE / 50));
-    assert_eq!(stage.heard(a), "");
-    enrol(&mut stage, "c", &all);
-    assert_eq!(stage.heard(a), "stop rebalanced, stop rebalanced");
 }

@@ -21,7 +21,7 @@ use crate::{
 impl World<'_> {
     /// Compares what clients believe with what brokers and observers say.
     pub fn audit(&mut self) -> Result<(), String> {
-        self.audit_shares()?;
+        self.audit_set()?;
         let mut led = 0;
         for group in 0..self.plan.groups.len() {
             led += usize::from(self.audit_group(group)?);
@@ -39,6 +39,14 @@ impl World<'_> {
             Answer::Queue(queue) => queue,
             other => return Err(format!("asked for the leader of {name}, a broker says {other:?}")),
         };
+        if self.plan.groups[group].kind == Kind::Roster {
+            let (members, places) = (self.members().count(), queue.len());
+            return if members == places {
+                Ok(places > 0)
+            } else {
+                Err(format!("{members} members have {places} places"))
+            };
+        }
         let seats: Vec<_> = self.clients.iter().flat_map(|c| &c.seats).filter(|s| s.wish.group == group).collect();
         let Some((leader, seat)) = self.leaders(group).next() else {
             let stalled = Violation::Stalled(format!("{name} has no leader in the end, with the queue {queue:?}"));
@@ -75,18 +83,6 @@ impl World<'_> {
         match self.consult(Query::CheckToken(name.clone(), token))? {
             Answer::TokenIsCurrent(true) => Ok(true),
             other => Err(format!("c{leader} leads {name} with token {token}, yet its check says {other:?}")),
-        }
-    }
-
-    fn audit_shares(&self) -> Result<(), String> {
-        let is = |kind, seat: &Seat| self.plan.groups[seat.wish.group].kind == kind;
-        let members = self.clients.iter().filter(|client| client.seats.iter().any(|seat| is(Kind::Roster, seat)));
-        let shares: Vec<_> = members
-            .map(|member| member.seats.iter().filter(|seat| is(Kind::Shard, seat) && seat.term.is_some()).count())
-            .collect();
-        match shares.iter().max().zip(shares.iter().min()) {
-            Some((most, least)) if most - least > 1 => Err(format!("the shares have settled at {shares:?}")),
-            _ => Ok(()),
         }
     }
 

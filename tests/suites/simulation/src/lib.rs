@@ -12,6 +12,7 @@ mod network;
 mod observers;
 mod plan;
 mod seats;
+mod sets;
 mod store;
 pub mod transcripts;
 mod work;

@@ -29,7 +29,8 @@ pub struct Observer {
 impl World<'_> {
     pub fn start_observers(&mut self) {
         for observer in 0..self.dice.below(3) {
-            let group = self.dice.below(self.plan.groups.len());
+            // Nobody leads a roster, which is the last group.
+            let group = self.dice.below(self.plan.groups.len() - usize::from(self.plan.shards > 0));
             let name = self.plan.groups[group].name.clone();
             let prefix = name.as_str()[..self.dice.below(name.as_str().len() + 1)].to_owned();
             let interest = if self.dice.one_in(2) { Interest::Group(name) } else { Interest::Prefixes(vec![prefix]) };

@@ -60,7 +60,10 @@ pub struct Plan {
     pub clients: usize,
     /// The roster, if any, is last.
     pub groups: Vec<Group>,
+    /// How many shards or slots the set has, if there is one. No member gives a higher count.
     pub shards: u32,
+    pub has_slots: bool,
+    pub counts_differ: bool,
     pub actions: Vec<Action>,
     pub faults: Vec<Fault>,
     /// One move in so many is a fault.
@@ -93,7 +96,8 @@ impl Plan {
                 _ => group(&format!("plain{index}"), Kind::Plain),
             });
         }
-        let shards = if dice.one_in(8) { dice.pick(&[1, 2, 3, 4, 5, 7]) } else { 0 };
+        let shards = if dice.one_in(6) { dice.pick(&[1, 2, 3, 4, 5, 7]) } else { 0 };
+        let has_slots = shards <= 3 && !dice.one_in(3);
         groups.extend((0..shards).map(|shard| group(&format!("{SET}/{shard}"), Kind::Shard)));
         groups.extend((shards > 0).then(|| group(SET, Kind::Roster)));
         let mut faults = Fault::of(scenario).to_vec();
@@ -117,6 +121,8 @@ impl Plan {
             clients: dice.pick(&[2, 3, 3, 4]),
             groups,
             shards,
+            has_slots,
+            counts_differ: dice.one_in(3),
             actions: Action::all()
                 .filter(|action| scenario != Forgetful || *action != Action::ReplaceClient)
                 .filter(|action| *action == Action::Join || !dice.one_in(3))

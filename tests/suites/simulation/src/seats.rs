@@ -13,7 +13,7 @@ use tenure_client::{
 
 use crate::{
     agenda::Nanos,
-    plan::SET,
+    plan::Kind,
     transcripts::Scribe,
     world::{Scope, World},
 };
@@ -25,6 +25,8 @@ pub struct Wish {
     pub priority: i32,
     pub preempt: bool,
     pub value: String,
+    /// The count of a set's member, and otherwise zero.
+    pub count: u32,
 }
 
 pub struct Seat {
@@ -42,40 +44,47 @@ pub struct Seat {
     reason: Reason,
 }
 
+impl Seat {
+    pub fn new(wish: Wish, key: Key, is_wanted: bool) -> Self {
+        Self { wish, key, is_wanted, term: None, is_held: false, is_early: false, reason: Reason::Unspecified }
+    }
+}
+
 impl World<'_> {
-    pub fn enter(&mut self, client: usize, wish: Wish) {
+    pub fn enter(&mut self, client: usize, mut wish: Wish) {
+        if wish.count > 0 {
+            wish.group = self.roster();
+        }
         let join = proto::Join {
             group: self.plan.groups[wish.group].name.to_string(),
             id: self.clients[client].name.clone(),
             priority: wish.priority,
             preempt: wish.preempt,
             value: wish.value.clone(),
-            spread: self.is_spread(wish.group).then(|| proto::Spread { set: SET.into(), shards: self.plan.shards }),
+            membership: (wish.count > 0).then_some(proto::Membership { count: wish.count, slots: self.plan.has_slots }),
             ..proto::Join::default()
         };
         self.record_join(client, &wish);
         let now = self.clients[client].clock.read(self.now);
         let key = self.clients[client].session.enter(now, join, wish.mode);
-        self.clients[client].seats.push(Seat {
-            wish,
-            key,
-            is_wanted: true,
-            term: None,
-            is_held: false,
-            is_early: false,
-            reason: Reason::Unspecified,
-        });
+        self.clients[client].seats.push(Seat::new(wish, key, true));
     }
 
-    fn record_join(&mut self, client: usize, &Wish { group, mode, priority, .. }: &Wish) {
-        let (selector, spread) = (mode == Mode::Term, self.is_spread(group));
+    pub fn record_join(&mut self, client: usize, &Wish { group, mode, priority, count, .. }: &Wish) {
+        let (selector, spread) = (mode == Mode::Term, self.is_in_set(group));
         let margin = if selector { 0 } else { self.clients[client].margin };
         let joined = Record::Join { priority, selector, spread, single: true, margin };
-        self.record(Some(client), Some(group), joined);
+        match self.plan.groups[group].kind {
+            Kind::Roster => self.record_membership(client, count, &joined),
+            _ => self.record(Some(client), Some(group), joined),
+        }
     }
 
     /// Records each candidacy of a seat as it is sent, so that G4 can be judged in the midst of faults too.
     pub fn record_candidacy(&mut self, client: usize, join: &proto::Join) {
+        if join.membership.is_some() || join.member != 0 {
+            return;
+        }
         let is_its_seat = |seat: &&Seat| self.plan.groups[seat.wish.group].name.as_str() == join.group;
         let wish = self.clients[client].seats.iter().find(is_its_seat).expect("a join has a seat").wish.clone();
         self.record_join(client, &wish);
@@ -128,8 +137,11 @@ impl World<'_> {
     pub fn take_notice(&mut self, client: usize, key: Key, notice: Notice) {
         let Some(index) = self.seat_of(client, key) else { return };
         let seat = &mut self.clients[client].seats[index];
-        let (group, is_held) = (seat.wish.group, seat.is_held);
+        let (group, count, is_held) = (seat.wish.group, seat.wish.count, seat.is_held);
         match notice {
+            Notice::Waiting if count > 0 => {}
+            Notice::Offered { key, shard } => self.take_offer(client, index, key, shard),
+            Notice::Slot(slot) => self.take_slot(client, index, slot),
             Notice::Waiting => self.record(Some(client), Some(group), Record::Waiting),
             Notice::Elected { token } => {
                 (seat.term, seat.is_held) = (Some((token, self.now)), seat.wish.mode == Mode::Term);
@@ -152,6 +164,10 @@ impl World<'_> {
                 if let Some((token, _)) = seat.term {
                     self.lose(client, index, token);
                 }
+                if count > 0 {
+                    self.clients[client].seats[index].wish.group = self.roster();
+                    self.record(Some(client), Some(group), Record::Left);
+                }
             }
             Notice::Warn(_) => self.count("temporary refusals"),
             Notice::Dismissed(cause) if matches!(cause, Error::Closed | Error::Evicted { .. }) => {
@@ -159,10 +175,15 @@ impl World<'_> {
                 if !is_held {
                     self.clients[client].seats.remove(index);
                 }
-                self.record(Some(client), Some(group), Record::Left);
+                match self.plan.groups[group].kind {
+                    Kind::Roster => self.record_membership(client, count, &Record::Left),
+                    // The member still wants the shard.
+                    Kind::Shard if count == 0 => {}
+                    _ => self.record(Some(client), Some(group), Record::Left),
+                }
             }
             Notice::Dismissed(cause) => self.fail(Violation::Stalled(format!("c{client} is out for good: {cause}"))),
-            Notice::Offered { .. } | Notice::Slot(_) | Notice::Gone => {}
+            Notice::Gone => {}
         }
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tenure_client::session::Mode;
+use tenure_client::session::{Key, Mode};
 use tenure_core::api::{Listing, Query};
 
 use crate::{
@@ -69,7 +69,8 @@ impl World<'_> {
             Action::Yield => {
                 let (leader, &Seat { key, term, .. }) = self.leaders(group).next()?;
                 let (token, _) = term?;
-                self.awake_clients().contains(&leader).then(|| self.make_way(leader, key, token))?;
+                self.awake_clients().contains(&leader).then(|| self.maybe_fail(leader, key, group))?;
+                self.make_way(leader, key, token);
             }
             Action::Work => {
                 let (leader, &Seat { key, .. }) =
@@ -84,7 +85,7 @@ impl World<'_> {
                 self.with_session(client, |session, now| session.publish(now, key, value));
             }
             Action::Transfer | Action::Evict => self.steer(action, client, group)?,
-            Action::DrainHost => (self.plan.shards == 0).then(|| self.toggle_drain(client))??,
+            Action::DrainHost => self.toggle_drain(client)?,
             Action::Lookup => {
                 let name = self.plan.groups[group].name.clone();
                 let query = match self.dice.below(3) {
@@ -116,8 +117,6 @@ impl World<'_> {
         let timeout = Duration::from_nanos(length);
         let force = action == Action::Evict || self.dice.one_in(4);
         let query = match action {
-            // A member without one of its shards could never have its share.
-            Action::Evict if self.is_spread(group) => return None,
             Action::Evict => Query::Evict { group: name, candidate: id, timeout },
             _ => Query::Transfer { group: name, to: self.dice.one_in(2).then_some(id), force, timeout },
         };
@@ -130,42 +129,35 @@ impl World<'_> {
         Some(())
     }
 
-    pub fn is_spread(&self, group: usize) -> bool {
-        matches!(self.plan.groups[group].kind, Kind::Shard | Kind::Roster)
-    }
-
-    /// The group, or all of its spread set with the roster last.
-    fn joined_together(&self, group: usize) -> Vec<usize> {
-        let all = 0..self.plan.groups.len();
-        all.filter(|&other| other == group || (self.is_spread(group) && self.is_spread(other))).collect()
+    /// The client's seat in the group. For any of the set's groups, that is the seat of its membership.
+    fn seat_for(&self, client: usize, group: usize) -> Option<Key> {
+        let is_it = |seat: &&Seat| if self.is_in_set(group) { seat.wish.count > 0 } else { seat.wish.group == group };
+        self.clients[client].seats.iter().find(is_it).map(|seat| seat.key)
     }
 
     pub fn join(&mut self, client: usize, group: usize) {
-        let groups = self.joined_together(group);
-        if self.clients[client].is_closing || self.clients[client].seats.iter().any(|s| groups.contains(&s.wish.group))
-        {
+        if self.clients[client].is_closing || self.seat_for(client, group).is_some() {
             return;
         }
-        for group in groups {
-            let kind = self.plan.groups[group].kind;
-            let is_held = kind == Kind::Shard || (kind != Kind::Roster && self.dice.one_in(2));
-            let wish = Wish {
+        let (is_ranked, value) = (self.plan.groups[group].kind == Kind::Ranked, self.value());
+        let wish = match self.is_in_set(group) {
+            true => self.member_wish(value),
+            false => Wish {
                 group,
-                mode: if is_held { Mode::Term } else { Mode::Latch },
-                priority: if kind == Kind::Ranked { self.dice.pick(&[-1, 0, 0, 1, 2]) } else { 0 },
-                preempt: kind == Kind::Ranked && self.dice.one_in(2),
-                value: if kind == Kind::Shard { String::new() } else { self.value() },
-            };
-            self.enter(client, wish);
-        }
+                mode: self.dice.pick(&[Mode::Term, Mode::Latch]),
+                priority: if is_ranked { self.dice.pick(&[-1, 0, 0, 1, 2]) } else { 0 },
+                preempt: is_ranked && self.dice.one_in(2),
+                value,
+                count: 0,
+            },
+        };
+        self.enter(client, wish);
         self.with_session(client, |_, _| {});
     }
 
     fn leave(&mut self, client: usize, group: usize) {
-        for group in self.joined_together(group).into_iter().rev() {
-            if let Some(&Seat { key, .. }) = self.clients[client].seats.iter().find(|seat| seat.wish.group == group) {
-                self.resign(client, key);
-            }
+        if let Some(key) = self.seat_for(client, group) {
+            self.resign(client, key);
         }
         self.with_session(client, |_, _| {});
     }
@@ -184,5 +176,11 @@ impl World<'_> {
 }
 
 pub fn list_all() -> Query {
-    Query::List(Listing { prefixes: vec![String::new()], contains: String::new(), after: String::new(), size: 100 })
+    Query::List(Listing {
+        prefixes: vec![String::new()],
+        contains: String::new(),
+        after: String::new(),
+        size: 100,
+        fold_sets: false,
+    })
 }

@@ -43,14 +43,26 @@ fn texts(usual: &[&str]) -> impl Strategy<Value = String> + use<> {
 }
 
 fn joins() -> impl Strategy<Value = proto::Join> {
-    let groups = || texts(&[GROUP, GROUP, "other", "other", "set", "/shared/g", "/private"]);
-    let spread = (groups(), mostly(&[1, 2])).prop_map(|(set, shards)| proto::Spread { set, shards });
+    let groups = || texts(&[GROUP, GROUP, "other", "other", "set", "set", "set/0", "/shared/g", "/private"]);
+    let membership = (mostly(&[1, 2]), any::<bool>()).prop_map(|(count, slots)| proto::Membership { count, slots });
+    let part = (option::weighted(0.3, membership), option::weighted(0.2, numbers()));
     let secrets = mostly(&[vec![1; 16], vec![1; 16], vec![2; 16], vec![3; 64]]);
     let rank = option::weighted(0.2, (mostly(&[1, i32::MIN, i32::MAX]), any::<bool>()));
-    let fields = (numbers(), groups(), texts(&["x"]), secrets, rank, values(), option::weighted(0.2, spread));
-    fields.prop_map(|(candidacy, group, id, secret, rank, value, spread)| {
+    let fields = (numbers(), groups(), texts(&["x"]), secrets, rank, values(), part);
+    fields.prop_map(|(candidacy, group, id, secret, rank, value, (membership, member))| {
         let (priority, preempt) = rank.unwrap_or_default();
-        proto::Join { candidacy, group, id, secret, priority, preempt, value, spread, membership: None, member: 0 }
+        proto::Join {
+            candidacy,
+            group,
+            id,
+            secret,
+            priority,
+            preempt,
+            value,
+            membership,
+            member: member.unwrap_or(0),
+            ..Default::default()
+        }
     })
 }
 

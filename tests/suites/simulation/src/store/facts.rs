@@ -1,7 +1,7 @@
 //! What the checks need to know of the store's true state.
 
 use tenure_core::{
-    names::{Ask, Node, Note, Origin, Request, Topic},
+    names::{Ask, Intent, Node, Note, Origin, Request, Topic},
     store::{Event as Report, Path, Reading, Shelf},
 };
 
@@ -15,6 +15,11 @@ impl World<'_> {
         let Report::Listing { names, .. } = self.ensemble.tree.listing(&dir) else { unreachable!("it is a listing") };
         let nodes = names.into_iter().filter_map(|name| Some((Node::parse_own(&name)?, dir.clone().child(name))));
         nodes.min_by_key(|(node, _)| node.sequence)
+    }
+
+    /// Whether an operator has moved the shard to its present leader.
+    pub fn is_pinned(&self, shard: usize) -> bool {
+        self.head(shard).and_then(|(node, _)| node.stake()).is_some_and(|it| matches!(it.intent, Intent::Pinned { .. }))
     }
 
     pub fn head_token(&self, group: usize) -> Option<u64> {
