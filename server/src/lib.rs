@@ -5,6 +5,7 @@ pub mod duration;
 mod engine;
 mod grpc;
 mod http;
+pub mod move_store;
 mod quota;
 pub mod raise_tokens;
 pub mod serve;

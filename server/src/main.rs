@@ -50,6 +50,10 @@ enum Command {
     Undrain(drain::UndrainOptions),
     /// Raise all future tokens above a given one
     RaiseTokens(Box<tenure::raise_tokens::Options>),
+    /// Write a stopped cluster's checkpoints, drains, history and highest token to a file
+    ExportStore(Box<tenure::move_store::ExportOptions>),
+    /// Fill another store from such a file
+    ImportStore(Box<tenure::move_store::ImportOptions>),
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  source <(tenure completions bash)")]
     Completions { shell: clap_complete::Shell },
@@ -75,6 +79,8 @@ fn main() -> ExitCode {
         Command::Drain(options) => cli::block_on(drain::drain(options)),
         Command::Undrain(options) => cli::block_on(drain::undrain(options)),
         Command::RaiseTokens(options) => tenure::raise_tokens::run(*options).map(|()| exit::SUCCESS),
+        Command::ExportStore(options) => tenure::move_store::export(*options).map(|()| exit::SUCCESS),
+        Command::ImportStore(options) => tenure::move_store::import(*options).map(|()| exit::SUCCESS),
         Command::Completions { shell } => completions(shell),
     })
 }

@@ -1,12 +1,6 @@
 //! `tenure raise-tokens`: lifts tokens above those of another system, or of a store that nobody remembers.
 
-use anyhow::{Context, anyhow};
-
-use crate::store::{
-    embedded::Embedded,
-    options::{Choice, StoreOptions},
-    zookeeper::{ZooKeeper, explain},
-};
+use crate::store::options::StoreOptions;
 
 #[derive(clap::Args)]
 #[group(id = "raise-tokens")]
@@ -24,13 +18,8 @@ pub struct Options {
 }
 
 pub fn run(options: Options) -> anyhow::Result<()> {
-    let offset = match options.store.choose()? {
-        Choice::Embedded(dir) => Embedded::raise_tokens(&dir, options.above, options.create)?,
-        Choice::ZooKeeper(config) => tokio::runtime::Runtime::new()?
-            .block_on(ZooKeeper::raise_tokens(&config, options.above, options.create))
-            .map_err(|error| anyhow!(explain(&error)))
-            .with_context(|| format!("cannot raise the tokens in ZooKeeper at {}", config.ensemble))?,
-    };
+    let store = options.store.choose()?;
+    let offset = tokio::runtime::Runtime::new()?.block_on(store.raise_tokens(options.above, options.create))?;
     println!("new candidacies get tokens above {offset}");
     Ok(())
 }

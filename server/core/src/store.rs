@@ -88,12 +88,15 @@ pub struct Write {
     pub steps: Vec<Step>,
     /// The [horizon](crate::owner) of the nodes that it makes, if that is above the base.
     pub horizon: Option<Duration>,
+    /// Whether the candidacy's client is known to have stopped for good, so that its nodes could do no harm if they came
+    /// back. A store may report their deletion before that is on disk. It still answers the write only afterwards.
+    pub has_stopped: bool,
 }
 
 impl Write {
     /// A write whose nodes have the base horizon.
     pub fn new(id: OpId, steps: Vec<Step>) -> Self {
-        Self { id, steps, horizon: None }
+        Self { id, steps, horizon: None, has_stopped: false }
     }
 
     /// Whether the write is an adoption. Those are urgent, since the client's deadline is not extended until they are

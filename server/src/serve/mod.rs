@@ -22,7 +22,6 @@ pub use self::options::Options;
 use crate::{
     access::{self, Guard},
     engine::{self, Engine},
-    store::{Events, Store, embedded::Embedded, options::Choice, zookeeper::ZooKeeper},
     telemetry::Telemetry,
 };
 
@@ -49,10 +48,12 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     // broker.
     let _file_too_large = signal(SignalKind::from_raw(libc::SIGXFSZ))?;
     let address = listen::resolve(&options.listen)?;
-    let is_embedded = !options.store.names_zookeeper();
+    let (is_zookeeper, is_postgres) = (options.store.names_zookeeper(), options.store.names_postgres());
+    let is_embedded = !is_zookeeper && !is_postgres;
     let is_local = address.ip().to_canonical().is_loopback();
-    ensure!(is_embedded || !options.embedded, "--embedded and --zookeeper name two stores; give one");
-    ensure!(!is_embedded || options.share.is_empty(), "--share needs --zookeeper");
+    ensure!(!is_zookeeper || !options.embedded, "--embedded and --zookeeper name two stores; give one");
+    ensure!(!is_postgres || !options.embedded, "--embedded and --postgres name two stores; give one");
+    ensure!(is_zookeeper || options.share.is_empty(), "--share needs --zookeeper");
     ensure!(
         is_local || options.insecure || options.access.is_secured(),
         "{address} is not a loopback address, and the broker is not secured: give --tls-cert and --tls-key with \
@@ -62,11 +63,14 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     let is_trial = is_embedded && !options.embedded;
     ensure!(
         !is_trial || is_local && !options.require_store,
-        "TENURE_ZOOKEEPER is unset or empty, so name the store: set it or give --zookeeper for any number of \
-         brokers, or give --embedded for exactly one"
+        "TENURE_ZOOKEEPER is unset or empty, and so is TENURE_POSTGRES, so name the store: set one of them or give \
+         --zookeeper or --postgres for any number of brokers, or give --embedded for exactly one"
     );
     let access = access::start(options.access.clone())?;
-    let (store, events) = start_store(options.store.choose()?, is_trial)?;
+    let choice = options.store.choose()?;
+    let telemetry = Arc::new(Telemetry::new(choice.name()));
+    // A new embedded store skips the wait for earlier leases only in a trial, where a first election must be prompt.
+    let (store, events) = choice.start(if is_trial { Duration::ZERO } else { limits::DEFAULT_LEASE })?;
     let tcp = listen::tcp(address)?;
     let (unix, _socket_file) = options.socket.as_deref().map(listen::unix).transpose()?.unzip();
     info!(address = %tcp.local_addr()?, socket = options.socket.as_deref().and_then(|path| path.to_str()), "listening");
@@ -80,7 +84,6 @@ async fn serve(options: Options) -> anyhow::Result<()> {
         history: Some(options.history).filter(|age| !age.is_zero()),
         nonce: rand::random(),
     };
-    let telemetry = Arc::new(Telemetry::new(if is_embedded { "embedded" } else { "zookeeper" }));
     let (engine, task) = engine::new(settings, store, events, telemetry.clone());
     let mut task = tokio::spawn(task.run());
     let routes = routes::new(&engine, telemetry).await?;
@@ -99,19 +102,6 @@ async fn serve(options: Options) -> anyhow::Result<()> {
     task.await??;
     timeout(FAREWELL, connections.close()).await.ok();
     Ok(())
-}
-
-/// A new embedded store skips the wait for earlier leases only in a trial on loopback, where a first election must be prompt.
-fn start_store(choice: Choice, is_trial: bool) -> anyhow::Result<(Box<dyn Store>, Events)> {
-    fn boxed((store, events): (impl Store + 'static, Events)) -> (Box<dyn Store>, Events) {
-        (Box::new(store), events)
-    }
-    match choice {
-        Choice::Embedded(dir) => {
-            Embedded::start(&dir, if is_trial { Duration::ZERO } else { limits::DEFAULT_LEASE }).map(boxed)
-        }
-        Choice::ZooKeeper(config) => ZooKeeper::start(*config).map(boxed),
-    }
 }
 
 /// Hands the clients over to other brokers, without waiting for those once it is `hurried`. It then waits for this

@@ -1,4 +1,4 @@
-//! The cluster's record as both stores keep it, in JSON.
+//! The cluster's record as all stores keep it, in JSON.
 
 use std::time::{Duration, SystemTime};
 

@@ -1,8 +1,9 @@
-//! The two stores. `tenure_core::store` says what both promise.
+//! The stores. `tenure_core::store` says what each of them promises.
 
 mod cluster;
 pub mod embedded;
 pub mod options;
+pub mod postgres;
 pub mod zookeeper;
 
 use tenure_core::store::{Event, Op};

@@ -2,9 +2,15 @@
 
 use std::{path::PathBuf, time::Duration};
 
-use anyhow::{Context, ensure};
+use anyhow::{Context, anyhow, ensure};
+use tenure_core::owner::DEFAULT_OUTAGE;
 
-use super::zookeeper::{Config, CredentialOptions, Ensemble};
+use super::{
+    Events, Store,
+    embedded::Embedded,
+    postgres::{self, Postgres, PostgresOptions},
+    zookeeper::{Config, CredentialOptions, Ensemble, ZooKeeper, explain},
+};
 use crate::duration;
 
 const LONGEST_OUTAGE: Duration = Duration::from_secs(600);
@@ -33,6 +39,9 @@ pub struct StoreOptions {
     data_dir: Option<PathBuf>,
 
     #[command(flatten)]
+    postgres: PostgresOptions,
+
+    #[command(flatten)]
     credentials: CredentialOptions,
 }
 
@@ -45,6 +54,41 @@ fn outage(text: &str) -> anyhow::Result<Duration> {
 pub enum Choice {
     Embedded(PathBuf),
     ZooKeeper(Box<Config>),
+    Postgres(Box<postgres::Config>),
+}
+
+impl Choice {
+    /// What metrics call it.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Embedded(_) => "embedded",
+            Self::ZooKeeper(_) => "zookeeper",
+            Self::Postgres(_) => "postgres",
+        }
+    }
+
+    /// An embedded store that is new elects nobody for `first_wait`.
+    pub fn start(self, first_wait: Duration) -> anyhow::Result<(Box<dyn Store>, Events)> {
+        fn boxed((store, events): (impl Store + 'static, Events)) -> (Box<dyn Store>, Events) {
+            (Box::new(store), events)
+        }
+        match self {
+            Self::Embedded(dir) => Embedded::start(&dir, first_wait).map(boxed),
+            Self::ZooKeeper(config) => ZooKeeper::start(*config).map(boxed),
+            Self::Postgres(config) => Ok(boxed(Postgres::start(*config))),
+        }
+    }
+
+    /// Returns the offset that applies from now on. Only with `create` does it make a store that is not there.
+    pub async fn raise_tokens(&self, above: u64, create: bool) -> anyhow::Result<u64> {
+        match self {
+            Self::Embedded(dir) => Embedded::raise_tokens(dir, above, create),
+            Self::ZooKeeper(config) => (ZooKeeper::raise_tokens(config, above, create).await)
+                .map_err(|error| anyhow!(explain(&error)))
+                .with_context(|| format!("cannot raise the tokens in ZooKeeper at {}", config.ensemble)),
+            Self::Postgres(config) => Postgres::raise_tokens(config, above, create).await,
+        }
+    }
 }
 
 impl StoreOptions {
@@ -52,7 +96,18 @@ impl StoreOptions {
         self.zookeeper.is_some()
     }
 
+    pub fn names_postgres(&self) -> bool {
+        self.postgres.is_given()
+    }
+
     pub fn choose(self) -> anyhow::Result<Choice> {
+        ensure!(
+            !self.names_zookeeper() || !self.names_postgres(),
+            "--zookeeper and --postgres name two stores; give one"
+        );
+        if let Some(config) = self.postgres.load(self.store_outage.unwrap_or(DEFAULT_OUTAGE))? {
+            return Ok(Choice::Postgres(Box::new(config)));
+        }
         Ok(match self.zookeeper {
             Some(ensemble) => Choice::ZooKeeper(Box::new(Config {
                 ensemble,

@@ -10,7 +10,7 @@ use crate::{
     subject::{Home, Subject},
 };
 
-on_both_stores! {
+on_every_store! {
     an_entry_changes_only_at_its_version,
     a_commit_happens_whole_or_not_at_all,
     g10_a_commit_needs_its_node,

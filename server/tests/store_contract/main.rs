@@ -1,7 +1,8 @@
-//! What `tenure_core::store` promises, checked on the embedded store and on a real ZooKeeper.
+//! What `tenure_core::store` promises, checked on the embedded store, a real ZooKeeper and a real PostgreSQL.
 
 mod bad_disk;
 mod owners;
+mod postgres;
 mod subject;
 mod zookeeper;
 
@@ -17,7 +18,7 @@ use tenure_core::{
 
 use self::subject::Home;
 
-macro_rules! on_both_stores {
+macro_rules! on_every_store {
     ($($case:ident,)*) => {
         $(mod $case {
             #[tokio::test]
@@ -29,6 +30,11 @@ macro_rules! on_both_stores {
             async fn zookeeper() {
                 super::$case(super::Home::zookeeper()).await;
             }
+
+            #[tokio::test]
+            async fn postgres() {
+                super::$case(super::Home::postgres()).await;
+            }
         })*
     };
 }
@@ -36,7 +42,7 @@ macro_rules! on_both_stores {
 // This module uses the macro, so it must come after it.
 mod entries;
 
-on_both_stores! {
+on_every_store! {
     a_new_store_is_empty_and_proved,
     appends_keep_their_order_and_get_rising_tokens,
     changes_are_reported_in_order_and_ahead_of_a_sync,

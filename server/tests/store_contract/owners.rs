@@ -14,6 +14,30 @@ use crate::{
     subject::{Home, Subject},
 };
 
+macro_rules! on_shared_stores {
+    ($($case:ident,)*) => {
+        $(mod $case {
+            #[tokio::test]
+            async fn zookeeper() {
+                super::$case(super::Home::zookeeper).await;
+            }
+
+            #[tokio::test]
+            async fn postgres() {
+                super::$case(super::Home::postgres).await;
+            }
+        })*
+    };
+}
+
+on_shared_stores! {
+    stamps_rise_across_brokers_and_records_come_in_the_order_of_the_ring,
+    a_heartbeat_defeats_a_fence_for_an_older_stamp,
+    a_fenced_owner_can_neither_create_nor_beat_nor_add_a_session,
+    each_node_is_cleared_at_its_own_horizon,
+    a_clearance_takes_all_that_is_not_adopted_meanwhile,
+}
+
 const LONG: Duration = Duration::from_secs(31);
 
 fn base() -> Duration {
@@ -57,9 +81,8 @@ impl Subject {
     }
 }
 
-#[tokio::test]
-async fn stamps_rise_across_brokers_and_records_come_in_the_order_of_the_ring() {
-    let home = Home::zookeeper();
+async fn stamps_rise_across_brokers_and_records_come_in_the_order_of_the_ring(new_home: fn() -> Home) {
+    let home = new_home();
     let mut stores = vec![registered(&home).await];
     assert_eq!(stores[0].records(false).await, []);
     for _ in 0..3 {
@@ -82,9 +105,8 @@ async fn stamps_rise_across_brokers_and_records_come_in_the_order_of_the_ring() 
 }
 
 /// G1
-#[tokio::test]
-async fn a_heartbeat_defeats_a_fence_for_an_older_stamp() {
-    let (home, node) = (Home::zookeeper(), [queue("g").child("node")]);
+async fn a_heartbeat_defeats_a_fence_for_an_older_stamp(new_home: fn() -> Home) {
+    let (home, node) = (new_home(), [queue("g").child("node")]);
     let (mut alive, mut other) = (registered(&home).await, registered(&home).await);
     assert_eq!(alive.write([create(&node[0], "")]).await, DONE);
     let outdated = other.records(false).await[0];
@@ -95,10 +117,13 @@ async fn a_heartbeat_defeats_a_fence_for_an_older_stamp() {
 }
 
 /// G1
-#[tokio::test]
-async fn a_fenced_owner_can_neither_create_nor_beat_nor_add_a_session() {
+async fn a_fenced_owner_can_neither_create_nor_beat_nor_add_a_session(new_home: fn() -> Home) {
     for late in [None, Some(Op::Beat(Time::ZERO)), Some(Op::Prepare(LONG))] {
-        let (home, node) = (Home::zookeeper(), [queue("g").child("late")]);
+        let (home, node) = (new_home(), [queue("g").child("late")]);
+        // On PostgreSQL, a longer horizon needs nothing from the server.
+        if matches!((&home, late), (Home::Schema(_), Some(Op::Prepare(_)))) {
+            continue;
+        }
         let (mut fenced, mut other) = (registered(&home).await, registered(&home).await);
         let record = other.records(false).await[0];
         assert_eq!(other.clear(record, Duration::ZERO).await, Clearance::Until(base()));
@@ -116,9 +141,8 @@ async fn a_fenced_owner_can_neither_create_nor_beat_nor_add_a_session() {
 }
 
 /// G1, G5
-#[tokio::test]
-async fn each_node_is_cleared_at_its_own_horizon() {
-    let home = Home::zookeeper();
+async fn each_node_is_cleared_at_its_own_horizon(new_home: fn() -> Home) {
+    let home = new_home();
     let (mut dead, mut other) = (registered(&home).await, registered(&home).await);
     let shared = Shelf::Queue.of(&GroupName::new("/shared/latch").unwrap());
     let paths =
@@ -141,9 +165,8 @@ async fn each_node_is_cleared_at_its_own_horizon() {
 }
 
 /// G5, G6
-#[tokio::test]
-async fn a_clearance_takes_all_that_is_not_adopted_meanwhile() {
-    let home = Home::zookeeper();
+async fn a_clearance_takes_all_that_is_not_adopted_meanwhile(new_home: fn() -> Home) {
+    let home = new_home();
     let (mut dead, mut other) = (registered(&home).await, registered(&home).await);
     let nodes = |name: &str| {
         Vec::from_iter((0..1200).map(|index| queue(&format!("g{}", index % 600)).child(format!("{name}{index}"))))

@@ -1,4 +1,4 @@
-//! A running store of either kind, with all that it has reported.
+//! A running store of any kind, with all that it has reported.
 
 use std::time::Duration;
 
@@ -6,9 +6,7 @@ use clap::Parser;
 use tempfile::TempDir;
 use tenure::store::{
     Events, Store,
-    embedded::Embedded,
     options::{Choice, StoreOptions},
-    zookeeper::ZooKeeper,
 };
 use tenure_core::{
     cluster::{Amendment, Cluster},
@@ -22,6 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub enum Home {
     Folder(TempDir),
     Chroot(String),
+    Schema([String; 2]),
 }
 
 #[derive(Parser)]
@@ -39,33 +38,27 @@ impl Home {
         Self::Chroot(crate::zookeeper::fresh_chroot())
     }
 
+    pub fn postgres() -> Self {
+        Self::Schema(crate::postgres::fresh_schema())
+    }
+
     fn choice(&self) -> Choice {
         match self {
             Self::Folder(folder) => Choice::Embedded(folder.path().into()),
             Self::Chroot(connect) => Flags::parse_from(["tenure", "--zookeeper", connect]).store.choose().unwrap(),
+            Self::Schema([url, schema]) => Flags::parse_from(["tenure", url, schema]).store.choose().unwrap(),
         }
     }
 
     pub async fn start(&self) -> Subject {
-        let (store, events): (Box<dyn Store>, _) = match self.choice() {
-            Choice::Embedded(dir) => {
-                Embedded::start(&dir, limits::DEFAULT_LEASE).map(|(store, events)| (Box::new(store) as _, events))
-            }
-            Choice::ZooKeeper(config) => {
-                ZooKeeper::start(*config).map(|(store, events)| (Box::new(store) as _, events))
-            }
-        }
-        .unwrap();
+        let (store, events) = self.choice().start(limits::DEFAULT_LEASE).unwrap();
         let mut subject = Subject { store, events, history: Vec::new(), last_id: 0 };
         subject.find(|event| matches!(event, Event::ViewLive).then_some(())).await;
         subject
     }
 
     pub async fn raise_tokens(&self, above: u64, create: bool) -> anyhow::Result<u64> {
-        match self.choice() {
-            Choice::Embedded(dir) => Embedded::raise_tokens(&dir, above, create),
-            Choice::ZooKeeper(config) => ZooKeeper::raise_tokens(&config, above, create).await,
-        }
+        self.choice().raise_tokens(above, create).await
     }
 }
 

@@ -326,7 +326,8 @@ impl Life<'_, '_> {
 
     fn write(&mut self, steps: Vec<Step>) {
         let horizon = self.cx.leases.get(self.key.session).and_then(|session| session.horizon());
-        let id = self.cx.effects.request(|id| Op::Write(Write { id, steps, horizon }));
+        let has_stopped = self.candidacy.phase.has_stopped();
+        let id = self.cx.effects.request(|id| Op::Write(Write { id, steps, horizon, has_stopped }));
         self.ledger.writes.insert(id, self.key);
     }
 

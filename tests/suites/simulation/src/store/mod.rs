@@ -198,7 +198,7 @@ impl World<'_> {
         }
     }
 
-    fn try_write(&mut self, broker: usize, generation: usize, Write { id, steps, horizon }: Write) {
+    fn try_write(&mut self, broker: usize, generation: usize, Write { id, steps, horizon, .. }: Write) {
         let offset = self.ensemble.cluster.token_offset;
         let is_outdated = |step: &Step| matches!(step, Step::Append { token_offset, .. } if *token_offset != offset);
         let died_unsent = !self.brokers[broker].is_running() && self.dice.one_in(2);
