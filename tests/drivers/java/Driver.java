@@ -10,6 +10,7 @@ import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.Executor;
@@ -18,6 +19,7 @@ import java.util.concurrent.TimeUnit;
 import java.util.function.Supplier;
 import java.util.stream.IntStream;
 import tenure.client.Candidate;
+import tenure.client.Checkpoint;
 import tenure.client.LeaderLatch;
 import tenure.client.LeaderSelector;
 import tenure.client.LeaderSpread;
@@ -119,10 +121,12 @@ final class Driver {
     String word = words.isEmpty() ? "" : words.get(0);
     switch (command) {
       case "poll" -> poll(group);
-      case "lead" -> {
-        try (Term term = client.lead(group, candidate(options(words)))) {
-          new Listeners.Task(group, options(words), terms).hold(term, "elected", "lost");
-        }
+      case "lead" -> lead(group, options(words));
+      case "save" -> Listeners.save(found(terms, group), word);
+      case "checkpoint" -> {
+        var found = client.getCheckpoint(group);
+        long token = found.map(Checkpoint::token).orElse(0L);
+        Output.print("checkpoint", group, token, found.map(Checkpoint::value).orElse("none"));
       }
       case "work" -> {
         var task = new Listeners.Task(group, options(words), terms);
@@ -153,6 +157,23 @@ final class Driver {
         Output.print("closed", "-");
       }
       default -> throw new IllegalArgumentException("no command " + command);
+    }
+  }
+
+  private void lead(String group, Map<String, String> options) throws InterruptedException {
+    Optional<Term> won;
+    if (options.containsKey("wait")) {
+      Duration limit = Duration.ofMillis(Long.parseLong(options.get("wait")));
+      won = client.tryLead(group, candidate(options), limit);
+    } else {
+      won = Optional.of(client.lead(group, candidate(options)));
+    }
+    if (won.isEmpty()) {
+      Output.print("busy", group);
+      return;
+    }
+    try (Term term = won.get()) {
+      new Listeners.Task(group, options, terms).hold(term, "elected", "lost");
     }
   }
 

@@ -15,6 +15,23 @@ import tenure.client.Term;
 final class Listeners {
   private Listeners() {}
 
+  static void save(Term term, String value) {
+    term.save(value.equals("-") ? "" : value);
+    Output.print("saved", term.getGroup(), term.getToken(), value);
+  }
+
+  private static void reporting(Term term, Runnable call) {
+    try {
+      call.run();
+    } catch (TenureException e) {
+      Output.error(term.getGroup(), e);
+    }
+  }
+
+  private static void restore(Term term) {
+    Output.print("restored", term.getGroup(), term.getToken(), term.getCheckpoint().orElse("none"));
+  }
+
   record Latch(String group, String callback) implements LeaderLatchListener {
     @Override
     public void waiting() {
@@ -90,10 +107,16 @@ final class Listeners {
       terms.put(term.getSlot().isPresent() ? name : term.getGroup(), term);
       term.getSlot().ifPresent(slot -> Output.print("slot", term.getGroup(), slot));
       Output.print(event, term.getGroup(), term.getToken());
+      if (options.containsKey("restore")) {
+        reporting(term, () -> restore(term));
+      }
     }
 
     private void finish(Term term, String event) throws InterruptedException {
       linger();
+      if (options.containsKey("finally")) {
+        reporting(term, () -> save(term, options.get("finally")));
+      }
       Reason own = term.hasLeadership() ? Reason.RESIGNED : Reason.EXPIRED;
       Output.print(event, term.getGroup(), term.getToken(), term.getStopReason().orElse(own));
     }

@@ -35,6 +35,9 @@ final class Connection {
   final CompletableFuture<Void> finished = new CompletableFuture<>();
   Session session;
 
+  /** Looks at the session after each input from the network or the timer. */
+  Consumer<Session> onChange = changed -> {};
+
   private final Clock clock =
       new Clock(
           System::nanoTime, () -> System.currentTimeMillis() * Durations.MILLISECOND, Host::uptime);
@@ -144,6 +147,7 @@ final class Connection {
             .accept(notice);
       }
     }
+    onChange.accept(session);
     if (session.outcome != null) {
       watch.refuseAll(session.outcome);
       ready.completeExceptionally(session.outcome);
@@ -168,6 +172,7 @@ final class Connection {
     seats.clear();
     for (Consumer<Notice> seat : abandoned) {
       seat.accept(Notice.stop(0, 0, Reason.EXPIRED));
+      seat.accept(new Notice(0, Kind.LOST, null));
       seat.accept(new Notice(0, Kind.DISMISSED, cause));
       seat.accept(new Notice(0, Kind.GONE, null));
     }

@@ -1,6 +1,5 @@
 package tenure.client;
 
-import com.google.common.util.concurrent.MoreExecutors;
 import java.io.Closeable;
 import java.io.EOFException;
 import java.io.IOException;
@@ -9,7 +8,6 @@ import java.util.List;
 import java.util.OptionalInt;
 import java.util.OptionalLong;
 import java.util.concurrent.CompletableFuture;
-import java.util.concurrent.CopyOnWriteArrayList;
 import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
@@ -17,7 +15,7 @@ import java.util.function.Consumer;
 import tenure.client.SeatState.Mode;
 
 /** Keeps a candidacy in a group until it is closed, and joins again after each loss. */
-public final class LeaderLatch extends Contestant implements Closeable {
+public class LeaderLatch extends Contestant implements Closeable {
   /** Where a latch is in its life. */
   public enum State {
     LATENT,
@@ -39,11 +37,8 @@ public final class LeaderLatch extends Contestant implements Closeable {
     void run(Term term) throws E;
   }
 
-  private record Subscriber(LeaderLatchListener listener, Executor executor) {}
-
   private volatile CloseMode closeMode;
-  private final List<Subscriber> subscribers = new CopyOnWriteArrayList<>();
-  private final Executor delivery = Workers.inOrder();
+  private final Subscribers<LeaderLatchListener> listeners = new Subscribers<>();
   private volatile boolean started;
   private volatile TenureException failure;
 
@@ -171,28 +166,28 @@ public final class LeaderLatch extends Contestant implements Closeable {
   }
 
   public void addListener(LeaderLatchListener listener) {
-    subscribers.add(new Subscriber(listener, Runnable::run));
+    listeners.addListener(listener);
   }
 
   /** Calls the listener on the executor, still one call at a time and in order. */
   public void addListener(LeaderLatchListener listener, Executor executor) {
-    subscribers.add(new Subscriber(listener, MoreExecutors.newSequentialExecutor(executor)));
+    listeners.addListener(listener, executor);
   }
 
   public void removeListener(LeaderLatchListener listener) {
-    subscribers.removeIf(subscriber -> subscriber.listener.equals(listener));
+    listeners.removeListener(listener);
   }
 
   /**
-   * Ends any term as soon as the work of {@link #runIfLeader} has returned, then waits for the
-   * broker and the listeners, for at most one lease. When that work or a listener calls this, it
-   * does not wait. Closing twice is harmless.
+   * Says "no" from now on, and returns at once. Any term ends as soon as the work of {@link
+   * #runIfLeader} has returned. To wait for that, the broker and the listeners, use {@link
+   * #closeAsync} or close the client. Closing twice is harmless.
    *
    * @throws IOException never; it is declared so that code written for Curator compiles
    */
   @Override
   public void close() throws IOException {
-    closeAndWait();
+    end();
   }
 
   /** Like {@link #close()}, but overrides the constructor's mode. */
@@ -209,7 +204,7 @@ public final class LeaderLatch extends Contestant implements Closeable {
 
   @Override
   CompletableFuture<Void> settled() {
-    return seat.gone.thenRunAsync(() -> {}, delivery);
+    return seat.gone.thenRunAsync(() -> {}, listeners.delivery);
   }
 
   /** Holds the term for one piece of work. Returns null if the latch does not lead. */
@@ -243,11 +238,12 @@ public final class LeaderLatch extends Contestant implements Closeable {
       tell(listener -> listener.isLeader(notice.token()));
     } else if (notice.kind() == Notice.Kind.STOP && announced != 0) {
       stop(announced, notice.reason());
+    } else if (notice.kind() == Notice.Kind.LOST) {
+      holds.forEach(hold -> hold.over.complete(null));
     } else if (notice.kind() == Notice.Kind.DISMISSED) {
       if (notice.cause() != TenureException.CLOSED) {
         failure = notice.cause();
-        Log.warn(
-            "the latch of " + seat.join.getGroup() + " has stopped: " + failure.getMessage(), null);
+        Log.stopped("latch", seat, failure);
         tell(listener -> listener.failed(notice.cause()));
       }
       wake();
@@ -272,19 +268,7 @@ public final class LeaderLatch extends Contestant implements Closeable {
     old.countDown();
   }
 
-  /** The future completes when every listener has returned. */
   private CompletableFuture<Void> tell(Consumer<LeaderLatchListener> event) {
-    List<CompletableFuture<Void>> calls = new ArrayList<>();
-    for (Subscriber subscriber : subscribers) {
-      CompletableFuture<Void> returned = new CompletableFuture<>();
-      calls.add(returned);
-      Runnable call =
-          () -> {
-            callBack(() -> event.accept(subscriber.listener));
-            returned.complete(null);
-          };
-      client.deliver(delivery, () -> subscriber.executor.execute(call));
-    }
-    return CompletableFuture.allOf(calls.toArray(CompletableFuture<?>[]::new));
+    return listeners.tell(this, event);
   }
 }

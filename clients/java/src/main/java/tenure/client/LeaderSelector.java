@@ -1,14 +1,26 @@
 package tenure.client;
 
+import io.grpc.Status;
 import java.io.Closeable;
+import java.util.Objects;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.Executor;
+import java.util.concurrent.ExecutorService;
+import java.util.concurrent.RejectedExecutionException;
+import java.util.concurrent.ThreadFactory;
 
 /** Runs a task in each term, and releases the term when the task has returned. */
-public final class LeaderSelector extends Contestant implements Closeable {
+public class LeaderSelector extends Contestant implements Closeable {
   private static final long FIRST_BACKOFF = 100 * Durations.MILLISECOND;
   private static final long LONGEST_BACKOFF = 5 * Durations.SECOND;
 
   private final LeaderSelectorListener listener;
+  private final ConnectionStateListener stateListener = this::stateChanged;
+
+  /** The user's, or null. */
+  private final Executor executor;
+
   private final Tally tasks = new Tally();
   private volatile boolean autoRequeue;
 
@@ -29,8 +41,35 @@ public final class LeaderSelector extends Contestant implements Closeable {
 
   public LeaderSelector(
       TenureClient client, String group, Candidate candidate, LeaderSelectorListener listener) {
-    super(new Seat(client, group, candidate));
-    this.listener = listener;
+    this(new Seat(client, group, candidate), null, listener);
+  }
+
+  /**
+   * Runs the task on the executor. As in Curator, it occupies a thread there while it waits too, so
+   * it never holds a term for which it has no thread. Closing does not shut the executor down.
+   */
+  public LeaderSelector(
+      TenureClient client,
+      String group,
+      ExecutorService executor,
+      LeaderSelectorListener listener) {
+    this(new Seat(client, group, Candidate.DEFAULT), Objects.requireNonNull(executor), listener);
+  }
+
+  /** Like the constructor with an {@link ExecutorService}. As in Curator, the factory is unused. */
+  public LeaderSelector(
+      TenureClient client,
+      String group,
+      ThreadFactory unused,
+      Executor executor,
+      LeaderSelectorListener listener) {
+    this(new Seat(client, group, Candidate.DEFAULT), Objects.requireNonNull(executor), listener);
+  }
+
+  private LeaderSelector(Seat seat, Executor executor, LeaderSelectorListener listener) {
+    super(seat);
+    this.executor = executor;
+    this.listener = Objects.requireNonNull(listener, "listener");
   }
 
   /** Queues again after each term. After a task has failed, it first waits 100 ms to 5 s. */
@@ -38,20 +77,25 @@ public final class LeaderSelector extends Contestant implements Closeable {
     autoRequeue = true;
   }
 
-  /** Overrides the client's label. Call it before {@link #start}. */
+  /** Overrides the client's label, from the next time that the selector queues. */
   public void setId(String id) {
     synchronized (connection) {
-      requireLatent();
       seat.join = seat.join.toBuilder().setId(Checks.name("id", id)).build();
     }
   }
 
   /** Joins the group, without waiting. */
   public void start() {
+    if (executor instanceof ExecutorService service && service.isShutdown()) {
+      throw new IllegalStateException("the selector's executor has been shut down");
+    }
     synchronized (connection) {
-      requireLatent();
+      if (started || hasEnded()) {
+        throw new IllegalStateException("a selector can be started only once");
+      }
       client.requireOpen();
       started = true;
+      client.getConnectionStateListenable().addListener(stateListener);
       requeue();
     }
   }
@@ -76,6 +120,11 @@ public final class LeaderSelector extends Contestant implements Closeable {
     return connection.ask(now -> connection.session.token(now, seat.key)).isPresent();
   }
 
+  /** The term whose task is running, for its token and checkpoint. It may be over already. */
+  public Optional<Term> getTerm() {
+    return connection.ask(now -> Optional.ofNullable(term).filter(it -> it.getToken() != 0));
+  }
+
   /** Asks the running task, if there is one, to stop. */
   public void interruptLeadership() {
     synchronized (connection) {
@@ -86,16 +135,18 @@ public final class LeaderSelector extends Contestant implements Closeable {
   }
 
   /**
-   * Interrupts the task and waits for it, then for the broker, for at most one lease. When the task
-   * itself calls this, it does not wait. Closing twice is harmless.
+   * Interrupts the task, and returns at once. The term is held until the task has returned. To wait
+   * for that and the broker, use {@link #closeAsync} or close the client. Closing twice is
+   * harmless.
    */
   @Override
   public void close() {
-    closeAndWait();
+    end();
   }
 
   @Override
   CompletableFuture<Void> withdraw() {
+    client.getConnectionStateListenable().removeListener(stateListener);
     seat.resign();
     return tasks.idle();
   }
@@ -105,28 +156,65 @@ public final class LeaderSelector extends Contestant implements Closeable {
     return seat.gone;
   }
 
-  private void requireLatent() {
-    if (started || hasEnded()) {
-      throw new IllegalStateException("the selector has been started or closed");
+  private void stateChanged(TenureClient changed, ConnectionState state) {
+    try {
+      listener.stateChanged(changed, state);
+    } catch (CancelLeadershipException cancel) {
+      interruptLeadership();
     }
   }
 
   private void enter() {
+    if (executor == null) {
+      queue(Workers.POOL);
+    } else if (!isClosing()) {
+      // The executor is user code, which must not run under the lock.
+      Workers.POOL.execute(this::submit);
+    }
+  }
+
+  /** Joins the group. The turn gets the task if a term is won, and otherwise an empty one. */
+  private void queue(Executor turn) {
     if (isClosing()) {
+      turn.execute(() -> {});
       return;
     }
-    Term next = Term.enter(seat);
+    Term next = Term.enter(seat, () -> Workers.POOL.execute(() -> callBack(listener::waiting)));
     term = next;
     next.won.whenComplete(
         (none, error) -> {
           if (error == null) {
             tasks.add();
             client.work.add();
-            Workers.POOL.execute(() -> lead(next));
+            turn.execute(() -> lead(next));
           } else {
             afterTerm(true, false);
+            turn.execute(() -> {});
           }
         });
+  }
+
+  private void submit() {
+    try {
+      executor.execute(this::queueAndLead);
+    } catch (RejectedExecutionException e) {
+      if (!isClosing()) {
+        fail(new TenureException(Status.Code.CANCELLED, "its executor takes no more tasks", e));
+      }
+    }
+  }
+
+  /** Occupies a thread of the user's executor. An interrupt gives the place or the term up. */
+  private void queueAndLead() {
+    CompletableFuture<Runnable> turn = new CompletableFuture<>();
+    connection.with(now -> queue(turn::complete));
+    try {
+      TenureException.await(turn);
+    } catch (InterruptedException e) {
+      seat.resign();
+      Thread.currentThread().interrupt();
+    }
+    turn.join().run();
   }
 
   private void lead(Term won) {
@@ -146,14 +234,17 @@ public final class LeaderSelector extends Contestant implements Closeable {
     term = null;
     backoff = succeeded ? 0 : Math.min(Math.max(2 * backoff, FIRST_BACKOFF), LONGEST_BACKOFF);
     if (error != null && !isClosing()) {
-      Log.warn(
-          "the selector of " + seat.join.getGroup() + " has stopped: " + error.getMessage(), null);
-      Workers.POOL.execute(() -> callBack(() -> listener.failed(error)));
+      fail(error);
     } else if (autoRequeue || isMissed) {
       enterAfterBackoff();
     } else {
       queued = false;
     }
+  }
+
+  private void fail(TenureException error) {
+    Log.stopped("selector", seat, error);
+    Workers.POOL.execute(() -> callBack(() -> listener.failed(error)));
   }
 
   private void enterAfterBackoff() {

@@ -89,8 +89,7 @@ public final class LeaderSpread extends Member implements AutoCloseable {
     if (notice.kind() == Notice.Kind.OFFERED) {
       stand(notice.offered(), notice.shard());
     } else if (notice.kind() == Notice.Kind.DISMISSED && notice.cause() != TenureException.CLOSED) {
-      String set = seat.join.getGroup();
-      Log.warn("the spread of " + set + " has stopped: " + notice.cause().getMessage(), null);
+      Log.stopped("spread", seat, notice.cause());
       Workers.POOL.execute(
           () -> {
             closeAsync();

@@ -26,7 +26,10 @@ abstract class Member {
     return CALLERS.get() != null && CALLERS.get().stream().anyMatch(test);
   }
 
-  /** Closes without blocking. The future completes when {@code close()} would return. */
+  /**
+   * Closes without blocking. The future completes when the work has returned, and the broker and
+   * the listeners have then heard or one lease has passed.
+   */
   public synchronized CompletableFuture<Void> closeAsync() {
     if (closed == null) {
       // Whatever the caller chains to the future must run neither on the loop nor under the lock.

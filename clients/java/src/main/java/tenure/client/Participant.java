@@ -4,9 +4,14 @@ import java.util.Objects;
 import java.util.Optional;
 
 /** A place in a queue, as anyone may see it. */
-public final class Participant {
-  private final tenure.v1.Participant wire;
+public class Participant {
+  final tenure.v1.Participant wire;
   private final boolean leader;
+
+  /** One to compare with. */
+  public Participant(String id, boolean leader) {
+    this(tenure.v1.Participant.newBuilder().setId(id).build(), leader);
+  }
 
   Participant(tenure.v1.Participant wire, boolean leader) {
     this.wire = wire;
@@ -52,14 +57,17 @@ public final class Participant {
         : Optional.of(Reason.of(wire.getStopping()));
   }
 
+  /** As in Curator, only the id and {@link #isLeader} count. */
   @Override
   public boolean equals(Object other) {
-    return other instanceof Participant that && leader == that.leader && wire.equals(that.wire);
+    return other instanceof Participant that
+        && leader == that.leader
+        && getId().equals(that.getId());
   }
 
   @Override
   public int hashCode() {
-    return Objects.hash(wire, leader);
+    return Objects.hash(getId(), leader);
   }
 
   @Override

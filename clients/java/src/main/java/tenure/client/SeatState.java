@@ -114,6 +114,11 @@ final class SeatState {
     return number == 0 && !isDismissed && (place == 0 || offer != null);
   }
 
+  /** Whether the broker has said that its present candidacy is behind another. */
+  boolean isWaiting() {
+    return lead == null && (place != 0 ? isToldOfPlace : number != 0 && isToldWaiting);
+  }
+
   void endDeferral() {
     refusal = null;
     retryAt = 0;

@@ -45,6 +45,7 @@ final class Session {
   long deadline;
 
   boolean hasHadLease;
+  boolean isWithinMargin;
 
   /** The cluster that each call must insist on, once it is known. */
   String clusterId;
@@ -60,7 +61,6 @@ final class Session {
   /** Once a closing session's work has stopped, it waits for the broker until this time. */
   private long giveUpAt = NEVER;
 
-  private boolean isWithinMargin;
   private boolean hasHadSeat;
   private long highestToken;
 

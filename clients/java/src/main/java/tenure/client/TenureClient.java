@@ -1,9 +1,11 @@
 package tenure.client;
 
 import io.grpc.Status;
+import java.io.Closeable;
 import java.time.Duration;
 import java.util.List;
 import java.util.Objects;
+import java.util.Optional;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
 import java.util.concurrent.TimeUnit;
@@ -23,11 +25,12 @@ import tenure.v1.TransferRequest;
  * One session with a cluster of brokers, for any number of groups and threads. Calls that ask a
  * broker throw {@link TenureException}. Its threads are daemons.
  */
-public final class TenureClient implements AutoCloseable {
+public class TenureClient implements Closeable {
   private static final Duration STEER_TIMEOUT = Duration.ofSeconds(30);
 
   final Connection connection;
   final ExitWatch exit;
+  final Checkpoints checkpoints;
 
   /** The running tasks of selectors, and the work that holds latches' terms. */
   final Tally work = new Tally();
@@ -35,11 +38,15 @@ public final class TenureClient implements AutoCloseable {
   volatile boolean isClosing;
   private final Tally deliveries = new Tally();
   private final Lookups lookups;
+  private final ConnectionStates states;
   private CompletableFuture<Void> closed;
 
   TenureClient(Settings settings) {
     connection = new Connection(settings);
     lookups = new Lookups(connection);
+    checkpoints = new Checkpoints(lookups);
+    states = new ConnectionStates(this);
+    connection.with(now -> connection.onChange = states::update);
     exit = new ExitWatch(settings, this::stopRenewing);
   }
 
@@ -50,6 +57,30 @@ public final class TenureClient implements AutoCloseable {
   /** The default label of this client's candidacies. */
   public String getId() {
     return connection.settings.config().id();
+  }
+
+  /** Begins to connect, without waiting. Otherwise the client connects when it is first used. */
+  public void start() {
+    ready();
+  }
+
+  /** Whether the client holds a lease. Reads the clock, and does no I/O. */
+  public boolean isConnected() {
+    return connection.ask(now -> now < connection.session.deadline);
+  }
+
+  /** Why the client has failed, or else why no broker serves it at present. */
+  public Optional<TenureException> getConnectionError() {
+    synchronized (connection) {
+      Session session = connection.session;
+      return Optional.ofNullable(session.outcome != null ? session.outcome : session.link.trouble)
+          .map(TenureException::rethrown);
+    }
+  }
+
+  /** Its listeners hear each later change of the {@link ConnectionState}. */
+  public Listenable<ConnectionStateListener> getConnectionStateListenable() {
+    return states.listeners;
   }
 
   /**
@@ -78,7 +109,7 @@ public final class TenureClient implements AutoCloseable {
     Term term;
     synchronized (connection) {
       requireOpen();
-      term = Term.enter(seat);
+      term = Term.enter(seat, () -> {});
     }
     try {
       TenureException.await(term.won);
@@ -87,6 +118,28 @@ public final class TenureClient implements AutoCloseable {
       term.end();
       throw e;
     }
+  }
+
+  /** See {@link #tryLead(String, Candidate, Duration)}. */
+  public Optional<Term> tryLead(String group, Duration limit) throws InterruptedException {
+    return tryLead(group, Candidate.DEFAULT, limit);
+  }
+
+  /**
+   * Like {@link #lead}, but gives up the place and returns nothing if another still leads after the
+   * limit. A limit of zero still wins a vacant group.
+   *
+   * @throws TenureException with the code {@code UNAVAILABLE} if no broker has said either within
+   *     the limit or 5 s, whichever is longer
+   */
+  public Optional<Term> tryLead(String group, Candidate candidate, Duration limit)
+      throws InterruptedException {
+    return new Patience(new Seat(this, group, candidate)).await(limit);
+  }
+
+  /** Looks a group's checkpoint up. A leader uses {@link Term#getCheckpoint} instead. */
+  public Optional<Checkpoint> getCheckpoint(String group) {
+    return checkpoints.lookUp(group, 0);
   }
 
   /** Tells the listener the group's present state, then each change. */

@@ -17,6 +17,9 @@ public final class Term extends Member implements AutoCloseable {
   /** It fails if the seat is refused, evicted or given up before it leads. */
   final CompletableFuture<Void> won = new CompletableFuture<>();
 
+  /** Completes when the term is lost or released. */
+  final CompletableFuture<Void> over = new CompletableFuture<>();
+
   /** Why its seat was dismissed, if not in good order. */
   TenureException failure;
 
@@ -41,10 +44,18 @@ public final class Term extends Member implements AutoCloseable {
     slot = seat.slot;
   }
 
-  /** Takes a seat for one term. */
-  static Term enter(Seat seat) {
+  /** Takes a seat for one term. It tells, under the lock, whenever it is put behind another. */
+  static Term enter(Seat seat, Runnable onWaiting) {
     Term term = new Term(seat, 0);
-    seat.enter(Mode.TERM, term::hear);
+    seat.enter(
+        Mode.TERM,
+        notice -> {
+          if (notice.kind() == Notice.Kind.WAITING) {
+            onWaiting.run();
+          } else {
+            term.hear(notice);
+          }
+        });
     term.key = seat.key;
     term.gone = seat.gone;
     return term;
@@ -57,6 +68,10 @@ public final class Term extends Member implements AutoCloseable {
     term.key = key;
     term.gone = seat.gone;
     return term;
+  }
+
+  public TenureClient getClient() {
+    return client;
   }
 
   /** The group that is led: {@code SET/SHARD} in a spread, and {@code GROUP/SLOT} with slots. */
@@ -103,6 +118,26 @@ public final class Term extends Member implements AutoCloseable {
     seat.publish(value);
   }
 
+  /**
+   * The value that this or an earlier term of the group has saved last. No save of an earlier term
+   * can take effect afterwards. It waits and fails like {@link #save}.
+   */
+  public Optional<String> getCheckpoint() {
+    return client.checkpoints.read(this);
+  }
+
+  /**
+   * Replaces the group's checkpoint with up to 4,096 bytes, and returns when they are on the
+   * store's disk. It keeps trying while no broker is available. Neither the stop signal nor any
+   * other interrupt ends it, so work can save its position last.
+   *
+   * @throws TenureException with the code {@code ABORTED} if the term is over. A save that has
+   *     failed may still have taken effect, but never after a later save or a successor's read.
+   */
+  public void save(String value) {
+    client.checkpoints.save(this, value);
+  }
+
   /** Releases the term, and waits for the broker to confirm, for at most one lease. */
   @Override
   public void close() {
@@ -127,6 +162,10 @@ public final class Term extends Member implements AutoCloseable {
               }
             });
     runOn(null);
+    // The stop signal is not meant for whatever this thread does next.
+    if (reason != null) {
+      Thread.interrupted();
+    }
     return succeeded;
   }
 
@@ -165,6 +204,7 @@ public final class Term extends Member implements AutoCloseable {
   @Override
   CompletableFuture<Void> withdraw() {
     stop();
+    over.complete(null);
     if (token == 0) {
       seat.resign();
     } else {
@@ -185,6 +225,8 @@ public final class Term extends Member implements AutoCloseable {
       won.complete(null);
     } else if (notice.kind() == Notice.Kind.STOP) {
       stop(notice.reason());
+    } else if (notice.kind() == Notice.Kind.LOST) {
+      over.complete(null);
     } else if (notice.kind() == Notice.Kind.DISMISSED) {
       failure = notice.cause() == TenureException.CLOSED ? null : notice.cause();
       won.completeExceptionally(notice.cause());

@@ -98,6 +98,7 @@ class BrokerIT {
     latch.start();
     latch.await();
     latch.close(LeaderLatch.CloseMode.SILENT);
+    latch.closeAsync().get();
     assertEquals(List.of("isLeader"), List.copyOf(heard));
   }
 
@@ -236,6 +237,22 @@ class BrokerIT {
     assertEquals(Status.Code.INTERNAL, assertThrows(TenureException.class, latch::await).getCode());
     assertThrows(TenureException.class, () -> client.lead("afterwards"));
     term.close();
+  }
+
+  /** G10: a selector's stop signal is an interrupt. */
+  @Test
+  void interruptedTaskStillSaves() throws Exception {
+    LeaderSelector selector =
+        new LeaderSelector(
+            client,
+            "interrupted-save",
+            term -> {
+              Thread.currentThread().interrupt();
+              term.save("last");
+              heard.add(term.getCheckpoint().orElse("none") + " " + Thread.interrupted());
+            });
+    selector.start();
+    assertEquals("last true", heard.take());
   }
 
   @Test
