@@ -145,6 +145,7 @@
             <sourceDirectories>
               <directory>src/main/java/tenure/client</directory>
               <directory>src/test/java</directory>
+              <directory>spring-boot-starter/src</directory>
               <directory>examples</directory>
               <directory>../../tests/drivers/java</directory>
               <directory>../../tests/harness/peers</directory>

@@ -1,32 +1,14 @@
-"""The jar and its examples. One test does all that needs Maven, because each run of it is slow."""
+"""The Java client as a program of its own uses it. What needs Maven is in test_java_frameworks.py."""
 
 import re
-import shutil
-import signal
 import zipfile
-from datetime import datetime
 
 import pytest
 
 from lab import ROOT, now, seconds_between, until
 from lab.certificates import Authority
 from lab.driver import build
-from packages.trial import lead_in_turn, output, repository
 
-# Builds the service against the client's jar and pom, and leaves the user's Maven repository without either.
-REACTOR = """
-<project>
-  <modelVersion>4.0.0</modelVersion>
-  <groupId>trial</groupId>
-  <artifactId>trial</artifactId>
-  <version>0</version>
-  <packaging>pom</packaging>
-  <modules>
-    <module>tenure/clients/java</module>
-    <module>tenure/clients/java/examples/spring-boot</module>
-  </modules>
-</project>
-"""
 LIGHT = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
 CLIENT = ROOT / "clients/java"
 AROUND_THE_README = """
@@ -57,58 +39,24 @@ def lines(process, text):
     return [line for line in process.stdout.history() if text in line]
 
 
+def await_new_work(process):
+    before = len(lines(process, "began "))
+    until(lambda: len(lines(process, "began ")) > before, f"{process.name} to begin a piece of work")
+
+
 def transfer_during_work(broker, group, leader):
     """Returns the line with which the leader began that piece of work, and the one with which it ended its last."""
     until(lambda: len(broker.api.queue(group)) == 2, "the second to queue")
-    before = len(lines(leader, "began "))
-    until(lambda: len(lines(leader, "began ")) > before, "a new piece of work")
+    await_new_work(leader)
     broker.api.transfer(group)
     until(lambda: len(lines(leader, "ended ")) == len(lines(leader, "began ")), "the work to end")
     return lines(leader, "began ")[-1], lines(leader, "ended ")[-1]
 
 
-def logged_at(line):
-    return datetime.fromisoformat(line.split()[0])
-
-
-def test_the_jar_passes_its_live_tests_and_runs_the_examples(lab):
-    folder = lab.folder()
-    shutil.copytree(ROOT / "proto", folder / "origin/proto")
-    output("git", "clone", f"file://{repository(folder / 'origin', 'java')}", folder / "tenure")
-    (folder / "pom.xml").write_text(REACTOR)
-    broker = lab.broker()
-    env = {"TENURE_BROKER": broker.address, "MAVEN_OPTS": " ".join(LIGHT)}
-    live_tests = ["-Dtest=BrokerIT", "-Dsurefire.failIfNoSpecifiedTests=false"]
-    log = output("mvn", "--batch-mode", "--no-transfer-progress", "package", *live_tests, env=env, cwd=folder)
-    assert "Running tenure.client.BrokerIT" in log
-
-    examples = folder / "tenure/clients/java/examples"
-    service = examples / "spring-boot/target/master-standby.jar"
-    master = lab.process("master", ["java", *LIGHT, "-jar", service], env)
-    master.expect_line("became the leader")
-    standby = lab.process("standby", ["java", *LIGHT, "-jar", service], env)
-    standby.expect_line("standing by")
-    began, ended = transfer_during_work(broker, "master", master)
-    taken = standby.expect_line("billing began")
-    assert "after 70 accounts" in ended
-    assert logged_at(ended) <= logged_at(taken)
-    assert int(began.split()[-1]) < int(taken.split()[-1])
-    master.expect_line("standing by")
-    standby.stop()
-    standby.expect_line("stopped being the leader")
-    assert len(broker.api.queue("master")) == 1
-    master.expect_line("became the leader")
-
-    output("jar", "--extract", "--file", service, "BOOT-INF/lib", cwd=folder)
-    example = ["java", *LIGHT, "-cp", folder / "BOOT-INF/lib/*", examples / "Lead.java"]
-    # A JVM cannot handle Ctrl-C if its parent ignores it, and exits with 128 plus the signal's number.
-    lead_in_turn(lab, example, stop=signal.SIGTERM, status=128 + signal.SIGTERM)
-
-
 def test_the_readmes_loop_is_safe_through_a_transfer(lab):
     """G2, G9"""
     broker = lab.broker()
-    [loop] = re.findall(r"```java\n(.*?)```", (CLIENT / "README.md").read_text(), re.DOTALL)
+    [loop, _] = re.findall(r"```java\n(.*?)```", (CLIENT / "README.md").read_text(), re.DOTALL)
     source = lab.folder() / "Readme.java"
     source.write_text(AROUND_THE_README % loop.replace("127.0.0.1:7470", broker.address))
     first = lab.process("first", program(source))

@@ -15,12 +15,8 @@
 
   <dependencies>
     <dependency>
-      <groupId>org.springframework.boot</groupId>
-      <artifactId>spring-boot-starter</artifactId>
-    </dependency>
-    <dependency>
       <groupId>tenure</groupId>
-      <artifactId>tenure-client</artifactId>
+      <artifactId>tenure-spring-boot-starter</artifactId>
       <version>0.1.0</version>
     </dependency>
   </dependencies>

@@ -4,28 +4,21 @@ import org.slf4j.Logger;
 import org.slf4j.LoggerFactory;
 import org.springframework.scheduling.annotation.Scheduled;
 import org.springframework.stereotype.Component;
-import tenure.client.LeaderLatch;
 import tenure.client.Term;
+import tenure.spring.LeaderOnly;
+import tenure.spring.Leadership;
 
-/** A job of 7 s that every instance schedules, and only the master runs. */
+/** A job of 2 s that every instance schedules, and only the master runs. */
 @Component
 class Billing {
   private static final Logger LOG = LoggerFactory.getLogger(Billing.class);
-  private static final int ACCOUNTS = 70;
-
-  private final LeaderLatch master;
-
-  Billing(LeaderLatch master) {
-    this.master = master;
-  }
+  private static final int ACCOUNTS = 20;
 
   /** A transfer or a shutdown waits until the job has returned. */
-  @Scheduled(fixedDelay = 1000)
-  void run() throws InterruptedException {
-    master.runIfLeader(this::billAll);
-  }
-
-  private void billAll(Term term) throws InterruptedException {
+  @Scheduled(fixedDelay = 500)
+  @LeaderOnly("master")
+  void billAll() throws InterruptedException {
+    Term term = Leadership.currentTerm();
     LOG.info("billing began with token {}", term.getToken());
     int billed = 0;
     // The term ends early only if this instance is evicted or cut off.
