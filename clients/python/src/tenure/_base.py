@@ -11,17 +11,17 @@ from tenure._clock import now
 from tenure._connection import Connection
 from tenure._credentials import Credentials
 from tenure._error import Closed, InvalidArgument
-from tenure._latch import LatchSlot
+from tenure._latch import LatchEntrant
 from tenure._lookups import Lookups
 from tenure._options import Candidate, Options, check_credentials, configure
 from tenure._pool import log
-from tenure._selector import TaskSlot
-from tenure._term import Slot, T, may_wait_for, wait_for
+from tenure._selector import TaskEntrant
+from tenure._term import Entrant, T, may_wait_for, wait_for
 from tenure._waiting import Steps, Until, block
 from tenure.v1 import leadership_pb2 as pb
 
 File = str | os.PathLike[str]
-AnySlot = TypeVar("AnySlot", bound=Slot)
+AnyEntrant = TypeVar("AnyEntrant", bound=Entrant)
 
 # Those whose closer could not wait. It may exit next, and the successor should not have to wait for the lease.
 _closing: weakref.WeakSet[Connection] = weakref.WeakSet()
@@ -65,30 +65,30 @@ class BaseClient:
             raise oversize
         return join
 
-    def _enter(self, slot: AnySlot) -> AnySlot:
+    def _enter(self, entrant: AnyEntrant) -> AnyEntrant:
         self._connection.check(is_new_work=True)
         self._connection.discovery.start()
         try:
-            slot.enter()
+            entrant.enter()
         except BaseException:  # An interrupted caller gets nothing that it could close.
-            for each in slot.siblings or [slot]:
+            for each in entrant.siblings or [entrant]:
                 each.close()
             raise
-        return slot
+        return entrant
 
     def _spread(
-        self, name: str, shards: int, candidate: Candidate, kind: type[T], launch: Callable[[TaskSlot[T], T], None]
-    ) -> list[Slot]:
+        self, name: str, shards: int, candidate: Candidate, kind: type[T], launch: Callable[[TaskEntrant[T], T], None]
+    ) -> list[Entrant]:
         if not 1 <= shards <= 100_000:
             raise InvalidArgument(f"a spread has 1 to 100,000 shards, not {shards}")
         connection, spread = self._connection, pb.Spread(set=name, shards=shards)
         joins = (self._join(f"{name}/{shard}", candidate, spread) for shard in range(shards))
-        slots: list[Slot] = [TaskSlot(connection, join, kind, launch, requeue=True) for join in joins]
-        slots.append(LatchSlot(connection, self._join(name, candidate, spread), None, connection.pool.submit))
-        for slot in slots:
-            slot.siblings = slots  # The broker counts on each member to stand for every shard.
-            self._enter(slot)
-        return slots
+        entrants: list[Entrant] = [TaskEntrant(connection, join, kind, launch, requeue=True) for join in joins]
+        entrants.append(LatchEntrant(connection, self._join(name, candidate, spread), None, connection.pool.submit))
+        for entrant in entrants:
+            entrant.siblings = entrants  # The broker counts on each member to stand for every shard.
+            self._enter(entrant)
+        return entrants
 
     def _ready(self, timeout: float | None) -> Steps[None]:
         connection = self._connection
@@ -101,20 +101,20 @@ class BaseClient:
 
 
 def close(connection: Connection) -> Steps[None]:
-    slots: set[Slot] = set()
+    entrants: set[Entrant] = set()
 
     def signal() -> None:
-        slots.update(connection.members)
+        entrants.update(connection.members)
         connection.watch.refuse_all(Closed())
         connection.session.close(now())
-        for slot in slots:
-            slot.close()
+        for entrant in entrants:
+            entrant.close()
 
     connection.is_closing = True
     connection.do(signal)
-    if not may_wait_for(connection, slots):
+    if not may_wait_for(connection, entrants):
         return _closing.add(connection)
-    left = yield from wait_for(connection, slots)
+    left = yield from wait_for(connection, entrants)
     if not (yield Until(connection.changes, lambda: connection.error, left())) and connection.session.seats.holds:
         log.warning("the client is closed, and goes on leading until its terms are released")
 

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from google.protobuf.message import Message
 
 from tenure._base import BaseClient, close
-from tenure._latch import BaseLatch, LatchSlot
+from tenure._latch import BaseLatch, LatchEntrant
 from tenure._observer import BaseObserver, S
 from tenure._options import Candidate
-from tenure._selector import BaseSelector, TaskSlot
-from tenure._term import BaseTerm, TermSlot, close_slots, work_here
+from tenure._selector import BaseSelector, TaskEntrant
+from tenure._term import BaseTerm, TermEntrant, close_entrants, work_here
 from tenure._values import Event, Failed, Group, Observation, Overview, Participant
 from tenure._waiting import block
 
@@ -46,11 +46,11 @@ class Latch(BaseLatch, _Closing):
 
     def wait(self, timeout: float | None = None) -> bool:
         """Waits for the lead, and returns False on a timeout. Raises once the latch is closed, evicted or refused."""
-        return block(self._slot.wait_for_term(timeout))
+        return block(self._entrant.wait_for_term(timeout))
 
     def run_if_leader(self, work: Callable[[Term], object]) -> bool:
         """If the latch leads, calls `work` here and holds the term until it returns. Returns whether it ran."""
-        with self._slot.hold(Term) as term:
+        with self._entrant.hold(Term) as term:
             if term:
                 work(term)
             return term is not None
@@ -61,7 +61,7 @@ class Latch(BaseLatch, _Closing):
         It waits for that work, then up to a lease for the broker and the listener, unless `wait` is false or the work
         calls this.
         """
-        block(close_slots([self._slot], wait))
+        block(close_entrants([self._entrant], wait))
 
 
 class Selector(BaseSelector, _Closing):
@@ -73,7 +73,7 @@ class Selector(BaseSelector, _Closing):
 
     def close(self, wait: bool = True) -> None:
         """Signals the running tasks, then waits for them and the broker, unless `wait` is false or one calls this."""
-        block(close_slots(self._slots, wait))
+        block(close_entrants(self._entrants, wait))
 
 
 class Observer(BaseObserver[S], _Closing):
@@ -98,25 +98,25 @@ class Client(BaseClient, _Closing):
     @contextlib.contextmanager
     def lead(self, group: str, *, timeout: float | None = None, **candidate: Unpack[Candidate]) -> Iterator[Term]:
         """Waits for a term, and holds it until the `with` block ends. Raises `TimeoutError` after the timeout."""
-        slot = TermSlot(self._connection, self._join(group, candidate), Term)
+        entrant = TermEntrant(self._connection, self._join(group, candidate), Term)
         try:
-            yield block(self._enter(slot).win(timeout))
+            yield block(self._enter(entrant).win(timeout))
         finally:
-            block(slot.resign())
+            block(entrant.resign())
 
     def latch(
         self, group: str, on_event: Callable[[Event], object] | None = None, **candidate: Unpack[Candidate]
     ) -> Latch:
         """Joins a group. `on_event` gets one event at a time, in order, on a worker thread."""
         join = self._join(group, candidate)
-        return Latch(self._enter(LatchSlot(self._connection, join, on_event, self._connection.pool.submit)))
+        return Latch(self._enter(LatchEntrant(self._connection, join, on_event, self._connection.pool.submit)))
 
     def select(
         self, group: str, task: Callable[[Term], object], *, requeue: bool = True, **candidate: Unpack[Candidate]
     ) -> Selector:
         """Runs `task` on a worker thread in each term; it must return soon after `term.stopping`."""
         join, launch = self._join(group, candidate), functools.partial(_launch, task)
-        return Selector([self._enter(TaskSlot(self._connection, join, Term, launch, requeue))])
+        return Selector([self._enter(TaskEntrant(self._connection, join, Term, launch, requeue))])
 
     def spread(
         self, name: str, shards: int, task: Callable[[Term], object], **candidate: Unpack[Candidate]
@@ -176,14 +176,14 @@ class Client(BaseClient, _Closing):
         block(close(self._connection))
 
 
-def _launch(task: Callable[[Term], object], slot: TaskSlot[Term], term: Term) -> None:
+def _launch(task: Callable[[Term], object], entrant: TaskEntrant[Term], term: Term) -> None:
     def serve() -> None:
-        is_due, failure = slot.is_due(term), None
+        is_due, failure = entrant.is_due(term), None
         try:
             if is_due:
                 task(work_here(term))
         except BaseException as error:
             failure = error
-        block(slot.finish(term, is_due, failure))
+        block(entrant.finish(term, is_due, failure))
 
-    slot.connection.pool.submit(serve)
+    entrant.connection.pool.submit(serve)

@@ -28,7 +28,7 @@ from tenure._watch import News, Watch
 from tenure._watchdog import Watchdog
 
 if TYPE_CHECKING:
-    from tenure._term import Slot
+    from tenure._term import Entrant
 
 
 class Connection:
@@ -38,8 +38,10 @@ class Connection:
         self.options = options
         self.session, self.watch = Session(options.config), Watch(options.config)
         self.lock = threading.RLock()  # Reentrant, since a signal handler may ask who leads.
-        self.slots: dict[int, Slot] = {}  # By the keys of their seats.
-        self.members: set[Slot] = set()  # Each stays until it is closed, its work has returned and its seats are gone.
+        self.entrants: dict[int, Entrant] = {}  # By the keys of their seats.
+        self.members: set[Entrant] = (
+            set()
+        )  # Each stays until it is closed, its work has returned and its seats are gone.
         self.inboxes: dict[int, Callable[[News], None]] = {}
         self.channels: dict[Channel, int] = {}  # With what the selector watches each for.
         self.is_closing = self.has_warned_of_tie = False
@@ -133,7 +135,7 @@ class Connection:
             self._is_sending = False
         while session.seats.notices:
             notice = session.seats.notices.popleft()
-            self.slots[notice.key].apply(notice)
+            self.entrants[notice.key].apply(notice)
         if session.outcome and not self.error:
             self._end(session.outcome)
         while watch.news:
@@ -164,8 +166,8 @@ class Connection:
     def _end(self, error: TenureError) -> None:
         self.error = error
         self.watch.refuse_all(error)
-        for slot in list(self.members):
-            slot.end(error)
+        for entrant in list(self.members):
+            entrant.end(error)
         for channel in self.channels:
             channel.close(error)
         self.changes.notify()
@@ -238,7 +240,7 @@ class Connection:
         session, watchdog = self.session, self.watchdog
         self._tick_at = now() + SECOND
         self.pool.retry()
-        if orphans := [slot for slot in watchdog.tick(now()) if slot in self.members]:
+        if orphans := [entrant for entrant in watchdog.tick(now()) if entrant in self.members]:
             self._abandon(orphans)
         limit = f"{watchdog.limit / SECOND:g} s"
         if watchdog.exit_hangs(now()):
@@ -254,16 +256,16 @@ class Connection:
         session.handle_timeout(now())
         self.watch.handle_timeout(now())
 
-    def _abandon(self, slots: list[Slot]) -> None:
+    def _abandon(self, entrants: list[Entrant]) -> None:
         """Their event loop is closed. Other threads may have been told "yes", so the stop margin still applies."""
 
         def leave() -> None:
             time.sleep(self.options.config.stop_margin / SECOND)
-            for slot in slots:
-                slot.close()
-                for term in list(slot.terms):
-                    slot.release(term)
+            for entrant in entrants:
+                entrant.close()
+                for term in list(entrant.terms):
+                    entrant.release(term)
 
-        for slot in slots:
-            slot.abandon()
+        for entrant in entrants:
+            entrant.abandon()
         self.pool.submit(leave)

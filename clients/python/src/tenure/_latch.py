@@ -8,17 +8,17 @@ from tenure._connection import Connection
 from tenure._error import Closed, TenureError
 from tenure._mailbox import Listener, Mailbox, Submit
 from tenure._seats import Notice
-from tenure._term import Slot, T, work_here
+from tenure._term import Entrant, T, work_here
 from tenure._values import Elected, Event, Failed, Lost, Reason, Waiting
 from tenure._waiting import Steps, Until
 from tenure.v1 import leadership_pb2 as pb
 
 
-class LatchSlot(Slot, Mailbox[Event]):
+class LatchEntrant(Entrant, Mailbox[Event]):
     is_latch = True
 
     def __init__(self, connection: Connection, join: pb.Join, listener: Listener | None, submit: Submit) -> None:
-        Slot.__init__(self, connection, join)
+        Entrant.__init__(self, connection, join)
         Mailbox.__init__(self, connection, join.group, listener, submit)
         self._announced = 0  # The token of an `Elected` that has no `Lost` yet.
 
@@ -101,19 +101,19 @@ class LatchSlot(Slot, Mailbox[Event]):
 
 
 class BaseLatch:
-    def __init__(self, slot: LatchSlot) -> None:
-        self.group: str = slot.join.group
-        self._slot = slot
+    def __init__(self, entrant: LatchEntrant) -> None:
+        self.group: str = entrant.join.group
+        self._entrant = entrant
 
     def is_leader(self) -> bool:
         """Do I lead? Answered from the clock, without I/O. A "yes" is good for the stop margin."""
-        return self._slot.token() is not None
+        return self._entrant.token() is not None
 
     @property
     def token(self) -> int | None:
         """The fencing token while the latch leads, else None."""
-        return self._slot.token()
+        return self._entrant.token()
 
     def publish(self, value: str) -> None:
         """Replaces the value that observers see."""
-        self._slot.publish(value)
+        self._entrant.publish(value)

@@ -7,18 +7,18 @@ from typing import Generic
 
 from tenure._connection import Connection
 from tenure._pool import log
-from tenure._term import Slot, T
+from tenure._term import Entrant, T
 from tenure._waiting import Steps, Until
 from tenure.v1 import leadership_pb2 as pb
 
 
-class TaskSlot(Slot, Generic[T]):
+class TaskEntrant(Entrant, Generic[T]):
     def __init__(
         self,
         connection: Connection,
         join: pb.Join,
         kind: type[T],
-        launch: Callable[[TaskSlot[T], T], None],
+        launch: Callable[[TaskEntrant[T], T], None],
         requeue: bool,
     ) -> None:
         super().__init__(connection, join)
@@ -49,13 +49,13 @@ class TaskSlot(Slot, Generic[T]):
 
 
 class BaseSelector:
-    def __init__(self, slots: Sequence[Slot]) -> None:
-        self._slots = slots
+    def __init__(self, entrants: Sequence[Entrant]) -> None:
+        self._entrants = entrants
 
     def _wait_closed(self) -> Steps[None]:
-        if self._slots[0].connection.is_forked():
+        if self._entrants[0].connection.is_forked():
             return
-        for slot in self._slots:
-            yield Until(slot.changes, slot.is_finished)
-        if error := self._slots[-1].error:
+        for entrant in self._entrants:
+            yield Until(entrant.changes, entrant.is_finished)
+        if error := self._entrants[-1].error:
             raise error

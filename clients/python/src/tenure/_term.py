@@ -1,4 +1,4 @@
-"""Terms, and the slots that they come from. A *slot* is the user's side of one seat after another in a group."""
+"""Terms, and the entrants that they come from. An *entrant* is the user's side of one seat after another in a group."""
 
 from __future__ import annotations
 
@@ -15,23 +15,23 @@ from tenure._waiting import Changes, Steps, Until, countdown
 from tenure._watchdog import is_exiting
 from tenure.v1 import leadership_pb2 as pb
 
-# The terms whose work runs here, and the slot whose listener does. Closing would wait for itself if it waited for them.
+# The terms whose work runs here, and the entrant whose listener does. Closing would wait for itself if it waited for them.
 _own_terms: contextvars.ContextVar[tuple[BaseTerm, ...]] = contextvars.ContextVar("own_terms", default=())
 listening_to: contextvars.ContextVar[object] = contextvars.ContextVar("listening_to", default=None)
 
 
 class BaseTerm:
-    def __init__(self, slot: Slot, token: int) -> None:
-        self.group: str = slot.join.group
+    def __init__(self, entrant: Entrant, token: int) -> None:
+        self.group: str = entrant.join.group
         self.token: int = token
-        self._slot, self._key = slot, slot.key
+        self._entrant, self._key = entrant, entrant.key
         self._reason: Reason | None = None
         self._is_released = False
-        slot.terms.append(self)
+        entrant.terms.append(self)
 
     def is_valid(self) -> bool:
         """Do I lead? Answered from the clock, without I/O. Once false, it stays false."""
-        return not self._is_released and self._slot.connection.token(self._key, is_held=True) == self.token
+        return not self._is_released and self._entrant.connection.token(self._key, is_held=True) == self.token
 
     @property
     def reason(self) -> Reason | None:
@@ -46,10 +46,10 @@ class BaseTerm:
 
     def publish(self, value: str) -> None:
         """Replaces the value that observers see."""
-        self._slot.publish(value)
+        self._entrant.publish(value)
 
     def _wait(self, timeout: float | None) -> Steps[bool]:
-        return (yield Until(self._slot.changes, lambda: self.stopping, timeout))
+        return (yield Until(self._entrant.changes, lambda: self.stopping, timeout))
 
 
 T = TypeVar("T", bound=BaseTerm)
@@ -61,11 +61,11 @@ def work_here(term: T) -> T:
     return term
 
 
-class Slot:
+class Entrant:
     """Any thread may call `enter`, `publish`, `release` and `close`. The connection calls `apply` and `end`."""
 
     is_latch = False
-    siblings: Sequence[Slot] = ()  # The slots of its spread. A failure closes them all, last to first.
+    siblings: Sequence[Entrant] = ()  # The entrants of its spread. A failure closes them all, last to first.
 
     def __init__(self, connection: Connection, join: pb.Join) -> None:
         self.connection, self.join = connection, join
@@ -133,7 +133,7 @@ class Slot:
         elif notice.kind == "dismissed" and notice.error and not isinstance(notice.error, Closed):
             self._on_failure(notice.error)
         elif notice.kind == "gone":
-            del self.connection.slots[notice.key]
+            del self.connection.entrants[notice.key]
             self._seats -= 1
         self._changed()
 
@@ -152,7 +152,7 @@ class Slot:
         if not self.is_closed:
             connection.members.add(self)
             self.key = connection.session.enter(now(), self.join, self.is_latch)
-            connection.slots[self.key] = self
+            connection.entrants[self.key] = self
             self._seats += 1
         self._changed()
 
@@ -172,9 +172,9 @@ class Slot:
             self.connection.warn(f"no longer a candidate in {self.join.group!r}: {error}")
             # Its seat is dismissed already. Resigning it as well would cut a latch's stop margin short.
             self.is_closed, self.error = True, error
-            for slot in reversed(self.siblings):
-                slot.error = error
-                slot.close()
+            for entrant in reversed(self.siblings):
+                entrant.error = error
+                entrant.close()
 
     def _changed(self) -> None:
         if self.is_closed and not (self._seats or self.terms):
@@ -182,7 +182,7 @@ class Slot:
         self.changes.notify()
 
 
-class TermSlot(Slot, Generic[T]):
+class TermEntrant(Entrant, Generic[T]):
     """Waits for one term, which its caller holds until `resign`."""
 
     def __init__(self, connection: Connection, join: pb.Join, kind: type[T]) -> None:
@@ -220,27 +220,27 @@ class TermSlot(Slot, Generic[T]):
         self._won = self._kind(self, token)
 
 
-def may_wait_for(connection: Connection, slots: Collection[Slot]) -> bool:
-    """False in those slots' own work, in a forked child, and in a signal handler that interrupts the client's code."""
-    in_own_work = any(not term._is_released and term._slot in slots for term in _own_terms.get())
+def may_wait_for(connection: Connection, entrants: Collection[Entrant]) -> bool:
+    """False in those entrants' own work, in a forked child, and in a signal handler that interrupts the client's code."""
+    in_own_work = any(not term._is_released and term._entrant in entrants for term in _own_terms.get())
     return not (in_own_work or connection.is_forked() or connection.is_locked_here())
 
 
-def wait_for(connection: Connection, slots: Collection[Slot]) -> Steps[Callable[[], float | None]]:
-    """Waits for the work of closed slots, then up to a lease for the broker and listeners. Returns that countdown."""
-    others = [slot for slot in slots if slot is not listening_to.get()]
-    for slot in others:
+def wait_for(connection: Connection, entrants: Collection[Entrant]) -> Steps[Callable[[], float | None]]:
+    """Waits for the work of closed entrants, then up to a lease for the broker and listeners. Returns that countdown."""
+    others = [entrant for entrant in entrants if entrant is not listening_to.get()]
+    for entrant in others:
         # A task that does not return must not hold up an exit once the client has stopped renewing.
-        yield Until(slot.changes, lambda: slot.is_finished() or (connection.error and is_exiting()))  # noqa: B023
+        yield Until(entrant.changes, lambda: entrant.is_finished() or (connection.error and is_exiting()))  # noqa: B023
     left = countdown(connection.options.config.lease / SECOND)
-    for slot in others:
-        yield Until(slot.changes, slot.is_settled, left())
+    for entrant in others:
+        yield Until(entrant.changes, entrant.is_settled, left())
     return left
 
 
-def close_slots(slots: Sequence[Slot], wait: bool) -> Steps[None]:
+def close_entrants(entrants: Sequence[Entrant], wait: bool) -> Steps[None]:
     """A spread's roster comes last and is left first, so that the broker hands this member no more shards."""
-    for slot in reversed(slots):
-        slot.close()
-    if wait and may_wait_for(slots[0].connection, slots):
-        yield from wait_for(slots[0].connection, slots)
+    for entrant in reversed(entrants):
+        entrant.close()
+    if wait and may_wait_for(entrants[0].connection, entrants):
+        yield from wait_for(entrants[0].connection, entrants)

@@ -12,7 +12,7 @@ from tenure._clock import SECOND
 from tenure._waiting import call_soon
 
 if TYPE_CHECKING:
-    from tenure._term import Slot
+    from tenure._term import Entrant
 
 
 def is_exiting() -> bool:
@@ -24,7 +24,7 @@ def is_exiting() -> bool:
 
 @dataclass
 class _Watch:
-    slots: weakref.WeakSet[Slot] = field(default_factory=weakref.WeakSet)
+    entrants: weakref.WeakSet[Entrant] = field(default_factory=weakref.WeakSet)
     asked_at: int | None = None  # When the loop was given a callback that it has not run yet.
 
     def answer(self) -> None:
@@ -39,19 +39,19 @@ class Watchdog:
         self._loops: dict[asyncio.AbstractEventLoop, _Watch] = {}
         self._exit_began: int | None = None
 
-    def watch(self, loop: asyncio.AbstractEventLoop, slot: Slot) -> None:
+    def watch(self, loop: asyncio.AbstractEventLoop, entrant: Entrant) -> None:
         if loop not in self._loops:
             self._loops[loop] = _Watch()
-        self._loops[loop].slots.add(slot)
+        self._loops[loop].entrants.add(entrant)
 
-    def tick(self, now: int) -> list[Slot]:
-        """Returns the slots whose event loop has been closed since the last tick."""
+    def tick(self, now: int) -> list[Entrant]:
+        """Returns the entrants whose event loop has been closed since the last tick."""
         if self._exit_began is None and is_exiting():
             self._exit_began = now
-        orphans: list[Slot] = []
+        orphans: list[Entrant] = []
         for loop, watch in list(self._loops.items()):
             if loop.is_closed():
-                orphans += self._loops.pop(loop).slots
+                orphans += self._loops.pop(loop).entrants
             elif watch.asked_at is None:
                 watch.asked_at = now
                 call_soon(loop, watch.answer)
@@ -63,7 +63,7 @@ class Watchdog:
     def loop_hangs(self, now: int) -> bool:
         """Whether an event loop that has candidates has run no callback for the limit."""
         overdue = (watch for watch in self._loops.values() if self._is_overdue(now, watch.asked_at))
-        return any(slot.terms or not slot.is_closed for watch in overdue for slot in watch.slots)
+        return any(entrant.terms or not entrant.is_closed for watch in overdue for entrant in watch.entrants)
 
     def _is_overdue(self, now: int, since: int | None) -> bool:
         return since is not None and now >= since + self.limit

@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import Message
 
-from tenure._base import AnySlot, BaseClient, close
-from tenure._latch import BaseLatch, LatchSlot
+from tenure._base import AnyEntrant, BaseClient, close
+from tenure._latch import BaseLatch, LatchEntrant
 from tenure._mailbox import Listener, Submit
 from tenure._observer import BaseObserver, S
 from tenure._options import Candidate
-from tenure._selector import BaseSelector, TaskSlot
-from tenure._term import BaseTerm, TermSlot, close_slots, work_here
+from tenure._selector import BaseSelector, TaskEntrant
+from tenure._term import BaseTerm, TermEntrant, close_entrants, work_here
 from tenure._values import Event, Failed, Group, Observation, Overview, Participant
 from tenure._waiting import call_soon, run
 
@@ -57,17 +57,17 @@ class Latch(BaseLatch, _Closing):
     """See `tenure.Latch`."""
 
     async def wait(self, timeout: float | None = None) -> bool:
-        return await run(self._slot.wait_for_term(timeout))
+        return await run(self._entrant.wait_for_term(timeout))
 
     async def run_if_leader(self, work: Callable[[Term], Awaitable[object]]) -> bool:
         """If the latch leads, awaits `work` and holds the term meanwhile. It is not cancelled: watch `term.wait()`."""
-        with self._slot.hold(Term) as term:
+        with self._entrant.hold(Term) as term:
             if term:
                 await work(term)
             return term is not None
 
     async def close(self) -> None:
-        await run(close_slots([self._slot], wait=True))
+        await run(close_entrants([self._entrant], wait=True))
 
 
 class Selector(BaseSelector, _Closing):
@@ -77,7 +77,7 @@ class Selector(BaseSelector, _Closing):
         await run(self._wait_closed())
 
     async def close(self) -> None:
-        await run(close_slots(self._slots, wait=True))
+        await run(close_entrants(self._entrants, wait=True))
 
 
 class Observer(BaseObserver[S]):
@@ -112,23 +112,23 @@ class Client(BaseClient, _Closing):
         self, group: str, *, timeout: float | None = None, **candidate: Unpack[Candidate]
     ) -> AsyncIterator[Term]:
         """Waits for a term, and holds it until the block ends. The block is not cancelled: watch `term.wait()`."""
-        slot = TermSlot(self._connection, self._join(group, candidate), Term)
+        entrant = TermEntrant(self._connection, self._join(group, candidate), Term)
         try:
-            yield await run(self._enter(slot).win(timeout))
+            yield await run(self._enter(entrant).win(timeout))
         finally:
-            await run(slot.resign())
+            await run(entrant.resign())
 
     def latch(
         self, group: str, on_event: Callable[[Event], object] | None = None, **candidate: Unpack[Candidate]
     ) -> Latch:
         """Joins a group. `on_event`, a plain function such as a queue's `put_nowait`, is called on this event loop."""
         join = self._join(group, candidate)
-        return Latch(self._enter(LatchSlot(self._connection, join, on_event, _on_this_loop(on_event))))
+        return Latch(self._enter(LatchEntrant(self._connection, join, on_event, _on_this_loop(on_event))))
 
     def select(self, group: str, task: Task, *, requeue: bool = True, **candidate: Unpack[Candidate]) -> Selector:
         """Runs `task` on this event loop in each term, and cancels it when the work must stop."""
         join = self._join(group, candidate)
-        return Selector([self._enter(TaskSlot(self._connection, join, Term, _launcher(task), requeue))])
+        return Selector([self._enter(TaskEntrant(self._connection, join, Term, _launcher(task), requeue))])
 
     def spread(self, name: str, shards: int, task: Task, **candidate: Unpack[Candidate]) -> Selector:
         return Selector(self._spread(name, shards, candidate, Term, _launcher(task)))
@@ -167,11 +167,11 @@ class Client(BaseClient, _Closing):
     async def close(self) -> None:
         await run(close(self._connection))
 
-    def _enter(self, slot: AnySlot) -> AnySlot:
+    def _enter(self, entrant: AnyEntrant) -> AnyEntrant:
         self._connection.check()
         with self._connection.lock:
-            self._connection.watchdog.watch(asyncio.get_running_loop(), slot)
-        return super()._enter(slot)
+            self._connection.watchdog.watch(asyncio.get_running_loop(), entrant)
+        return super()._enter(entrant)
 
 
 def _on_this_loop(listener: Listener | None) -> Submit:
@@ -180,19 +180,19 @@ def _on_this_loop(listener: Listener | None) -> Submit:
     return functools.partial(call_soon, asyncio.get_running_loop()) if listener else lambda job: None
 
 
-def _launcher(task: Task) -> Callable[[TaskSlot[Term], Term], None]:
+def _launcher(task: Task) -> Callable[[TaskEntrant[Term], Term], None]:
     loop = asyncio.get_running_loop()
 
-    def start(slot: TaskSlot[Term], term: Term) -> None:
-        serving = loop.create_task(_serve(task, slot, term))
+    def start(entrant: TaskEntrant[Term], term: Term) -> None:
+        serving = loop.create_task(_serve(task, entrant, term))
         _tasks.add(serving)
         serving.add_done_callback(_tasks.discard)
 
-    return lambda slot, term: call_soon(loop, lambda: start(slot, term))
+    return lambda entrant, term: call_soon(loop, lambda: start(entrant, term))
 
 
-async def _serve(task: Task, slot: TaskSlot[Term], term: Term) -> None:
-    is_due = slot.is_due(term)
+async def _serve(task: Task, entrant: TaskEntrant[Term], term: Term) -> None:
+    is_due = entrant.is_due(term)
 
     async def work() -> None:
         if is_due:
@@ -204,10 +204,10 @@ async def _serve(task: Task, slot: TaskSlot[Term], term: Term) -> None:
     try:
         await asyncio.wait([working])
     except asyncio.CancelledError:  # The event loop is shutting down.
-        slot.close()
+        entrant.close()
         await asyncio.wait([working])
         raise
     finally:
         stopping.cancel()
         if working.done():
-            await run(slot.finish(term, is_due, None if working.cancelled() else working.exception()))
+            await run(entrant.finish(term, is_due, None if working.cancelled() else working.exception()))

@@ -195,8 +195,8 @@ def test_an_interrupted_lead_leaves_no_leader_behind(client, rival, group, monke
     """G5"""
     enter = client._enter
 
-    def interrupted(slot):
-        enter(slot)
+    def interrupted(entrant):
+        enter(entrant)
         while not client.leader(group):
             pass
         queue_up(rival, group)
