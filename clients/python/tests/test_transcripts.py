@@ -47,6 +47,8 @@ def step_session(session, keys, now, words):
                 yield f"held {token}"
         case ["start" | "close" | "resign" | "release" as method, *numbers]:
             getattr(session, method)(now, *map(int, numbers))
+        case ["fail", key]:
+            session.seats.fail(int(key))
         case ["listened", key, token]:
             session.listeners_returned(now, int(key), int(token))
         case ["learn", cluster]:
@@ -65,8 +67,11 @@ def step_session(session, keys, now, words):
             step_either(session, pb.SessionResponse, now, words)
     yield from orders(session.link)
     while session.seats.notices:
-        key, kind, token, reason, error = session.seats.notices.popleft()
-        details = {"elected": [token], "stop": [token, reason]}.get(kind, [code(error)] if error else [])
+        key, kind, token, reason, error, shard, new_key = session.seats.notices.popleft()
+        if kind == "offered":
+            keys.append(new_key)
+        known = {"offered": [new_key, shard], "slot": [shard], "elected": [token], "stop": [token, reason]}
+        details = known.get(kind, [code(error)] if error else [])
         yield " ".join(map(str, [key, kind, *details]))
     errors = [error and code(error) for error in (session.link.trouble, session.seats.refusal(), session.outcome)]
     state = [session.poll_timeout(), session.deadline, session.cluster_id, *errors, *answers(session, keys, now)]

@@ -43,11 +43,24 @@ def parse(words: Iterable[str]) -> dict[str, str]:
 
 
 def candidate(options: dict[str, str]) -> tenure.Candidate:
-    return {
+    described: tenure.Candidate = {
         "priority": int(options.get("priority", 0)),
         "preempt": "preempt" in options,
         "value": options.get("value", ""),
     }
+    if "slots" in options:
+        described["slots"] = int(options["slots"])
+    return described
+
+
+def save(term: tenure.Term, value: str) -> None:
+    term.save("" if value == "-" else value)
+    emit("saved", term.group, term.token, value)
+
+
+def restore(term: tenure.Term) -> None:
+    value = term.checkpoint()
+    emit("restored", term.group, term.token, "none" if value is None else value)
 
 
 def show(group: str, news: tenure.Observation | tenure.Overview | tenure.Failed) -> None:
@@ -109,10 +122,10 @@ class Driver:
     def do_select(self, group: str, *words: str) -> None:
         options = parse(words)
         requeue = "requeue" in options
-        self._keep(group, self.client.select(group, self._task(options), requeue=requeue, **candidate(options)))
+        self._keep(group, self.client.select(group, self._task(group, options), requeue=requeue, **candidate(options)))
 
     def do_spread(self, name: str, shards: str, *words: str) -> None:
-        self._keep(name, self.client.spread(name, int(shards), self._task(parse(words))))
+        self._keep(name, self.client.spread(name, int(shards), self._task(name, parse(words))))
 
     def do_leave(self, group: str) -> None:
         self._leave(group, [self.latches.get(group) or self.selectors[group]])
@@ -142,11 +155,22 @@ class Driver:
 
     def ask_lead(self, group: str, *words: str) -> None:
         options = parse(words)
-        with self.client.lead(group, **candidate(options)) as term:
-            self._task(options)(term)
+        timeout = int(options["wait"]) / 1000 if "wait" in options else None
+        try:
+            with self.client.lead(group, timeout=timeout, **candidate(options)) as term:
+                self._task(group, options)(term)
+        except TimeoutError:
+            emit("busy", group)
+
+    def ask_save(self, group: str, value: str) -> None:
+        save(self.terms[group], value)
+
+    def ask_checkpoint(self, group: str) -> None:
+        found = self.client.checkpoint(group)
+        emit("checkpoint", group, *((found.token, found.value) if found else (0, "none")))
 
     def ask_work(self, group: str, *words: str) -> None:
-        if not self.latches[group].run_if_leader(self._task(parse(words), "working", "worked")):
+        if not self.latches[group].run_if_leader(self._task(group, parse(words), "working", "worked")):
             emit("skipped", group)
 
     def ask_await(self, group: str, timeout: str) -> None:
@@ -186,14 +210,20 @@ class Driver:
         emit("closed", "-")
 
     def _task(
-        self, options: dict[str, str], began: str = "elected", ended: str = "lost"
+        self, group: str, options: dict[str, str], began: str = "elected", ended: str = "lost"
     ) -> Callable[[tenure.Term], None]:
         def task(term: tenure.Term) -> None:
-            self.terms[term.group] = term
+            self.terms[term.group] = self.terms[group] = term
+            if term.slot is not None:
+                emit("slot", term.group, term.slot)
             emit(began, term.group, term.token)
+            if "restore" in options:
+                attempt(group, lambda: restore(term))
             if term.wait(int(options["hold"]) / 1000 if "hold" in options else None):
                 emit("stopping", term.group, term.token, term.reason)
             time.sleep(int(options.get("linger", 0)) / 1000)
+            if "finally" in options:
+                attempt(group, lambda: save(term, options["finally"]))
             emit(ended, term.group, term.token, term.reason or tenure.Reason.RESIGNED)
             if "fail" in options:
                 raise RuntimeError("the task was told to fail")

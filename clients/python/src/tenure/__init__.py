@@ -5,6 +5,7 @@ from tenure._error import Closed, Evicted, InvalidArgument, TenureError
 from tenure._options import Candidate
 from tenure._values import (
     Changed,
+    Checkpoint,
     Complete,
     Elected,
     Event,
@@ -23,6 +24,7 @@ from tenure._values import (
 __all__ = [
     "Candidate",
     "Changed",
+    "Checkpoint",
     "Client",
     "Closed",
     "Complete",

@@ -3,20 +3,17 @@
 import atexit
 import os
 import weakref
-from collections.abc import Callable, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
+from typing import Any, TypeVar
 
 from tenure import _brokers
 from tenure._clock import now
 from tenure._connection import Connection
 from tenure._credentials import Credentials
 from tenure._error import Closed, InvalidArgument
-from tenure._latch import LatchEntrant
-from tenure._lookups import Lookups
 from tenure._options import Candidate, Options, check_credentials, configure
 from tenure._pool import log
-from tenure._selector import TaskEntrant
-from tenure._term import Entrant, T, may_wait_for, wait_for
+from tenure._term import Entrant, may_wait_for, wait_for
 from tenure._waiting import Steps, Until, block
 from tenure.v1 import leadership_pb2 as pb
 
@@ -54,12 +51,15 @@ class BaseClient:
         config = configure(len(places), cluster_id, id, lease, stop_margin)
         self.id: str = config.id
         self._connection = Connection(Options(config, places, credentials, tie_to_process))
-        self._lookups = Lookups(self._connection)
+        self._lookups = self._connection.lookups
 
-    def _join(self, group: str, candidate: Candidate, spread: pb.Spread | None = None) -> pb.Join:
+    def _join(self, group: str, candidate: Candidate) -> pb.Join:
         if unknown := candidate.keys() - Candidate.__optional_keys__:
             raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
-        join = pb.Join(group=group, spread=spread, **candidate)
+        fields: dict[str, Any] = dict(candidate)
+        if (slots := fields.pop("slots", None)) is not None:
+            fields["membership"] = pb.Membership(count=_counted(slots, "slots"), slots=True)
+        join = pb.Join(group=group, **fields)
         join.id = candidate.get("id", self.id).strip()
         if oversize := self._connection.session.check_sizes(join):
             raise oversize
@@ -71,24 +71,16 @@ class BaseClient:
         try:
             entrant.enter()
         except BaseException:  # An interrupted caller gets nothing that it could close.
-            for each in entrant.siblings or [entrant]:
-                each.close()
+            entrant.close()
             raise
         return entrant
 
-    def _spread(
-        self, name: str, shards: int, candidate: Candidate, kind: type[T], launch: Callable[[TaskEntrant[T], T], None]
-    ) -> list[Entrant]:
-        if not 1 <= shards <= 100_000:
-            raise InvalidArgument(f"a spread has 1 to 100,000 shards, not {shards}")
-        connection, spread = self._connection, pb.Spread(set=name, shards=shards)
-        joins = (self._join(f"{name}/{shard}", candidate, spread) for shard in range(shards))
-        entrants: list[Entrant] = [TaskEntrant(connection, join, kind, launch, requeue=True) for join in joins]
-        entrants.append(LatchEntrant(connection, self._join(name, candidate, spread), None, connection.pool.submit))
-        for entrant in entrants:
-            entrant.siblings = entrants  # The broker counts on each member to stand for every shard.
-            self._enter(entrant)
-        return entrants
+    def _join_set(self, name: str, shards: int, candidate: Candidate) -> pb.Join:
+        join = self._join(name, candidate)
+        if join.HasField("membership"):
+            raise InvalidArgument("a spread cannot have slots")
+        join.membership.count = _counted(shards, "shards")
+        return join
 
     def _ready(self, timeout: float | None) -> Steps[None]:
         connection = self._connection
@@ -98,6 +90,12 @@ class BaseClient:
         if not (yield Until(connection.changes, lambda: connection.session.has_had_lease or connection.error, timeout)):
             raise TimeoutError(f"no broker gave a lease within {timeout} s") from connection.trouble()
         connection.check()
+
+
+def _counted(count: int, what: str) -> int:
+    if not 1 <= count <= 100_000:
+        raise InvalidArgument(f"the number of {what} must be from 1 to 100,000, not {count}")
+    return count
 
 
 def close(connection: Connection) -> Steps[None]:

@@ -9,13 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import Message
 
+from tenure import _checkpoint
 from tenure._base import BaseClient, close
 from tenure._latch import BaseLatch, LatchEntrant
 from tenure._observer import BaseObserver, S
 from tenure._options import Candidate
 from tenure._selector import BaseSelector, TaskEntrant
-from tenure._term import BaseTerm, TermEntrant, close_entrants, work_here
-from tenure._values import Event, Failed, Group, Observation, Overview, Participant
+from tenure._spread import Member
+from tenure._term import BaseTerm, TermEntrant, close_entrant, work_here
+from tenure._values import Checkpoint, Event, Failed, Group, Observation, Overview, Participant
 from tenure._waiting import block
 
 if TYPE_CHECKING:
@@ -40,6 +42,19 @@ class Term(BaseTerm):
         """Sleeps until the work must stop, or for the timeout. Returns whether it must stop."""
         return block(self._wait(timeout))
 
+    def checkpoint(self) -> str | None:
+        """The value that was last saved in this group, or None. No save of an earlier term takes effect afterwards."""
+        return block(_checkpoint.read(self))
+
+    def save(self, value: str) -> None:
+        """Replaces the group's checkpoint with up to 4,096 bytes, and returns when they are on the store's disk.
+
+        Like `checkpoint`, it works after the stop signal too, and keeps trying while no broker is available. The
+        error's code is `ABORTED` once the term is over. A save that has failed may still have taken effect, but never
+        after a later save or a successor's read.
+        """
+        block(_checkpoint.save(self, value))
+
 
 class Latch(BaseLatch, _Closing):
     """A candidate that queues again after each loss, until it is closed."""
@@ -61,7 +76,7 @@ class Latch(BaseLatch, _Closing):
         It waits for that work, then up to a lease for the broker and the listener, unless `wait` is false or the work
         calls this.
         """
-        block(close_entrants([self._entrant], wait))
+        block(close_entrant(self._entrant, wait))
 
 
 class Selector(BaseSelector, _Closing):
@@ -73,7 +88,7 @@ class Selector(BaseSelector, _Closing):
 
     def close(self, wait: bool = True) -> None:
         """Signals the running tasks, then waits for them and the broker, unless `wait` is false or one calls this."""
-        block(close_entrants(self._entrants, wait))
+        block(close_entrant(self._entrant, wait))
 
 
 class Observer(BaseObserver[S], _Closing):
@@ -97,7 +112,11 @@ class Client(BaseClient, _Closing):
 
     @contextlib.contextmanager
     def lead(self, group: str, *, timeout: float | None = None, **candidate: Unpack[Candidate]) -> Iterator[Term]:
-        """Waits for a term, and holds it until the `with` block ends. Raises `TimeoutError` after the timeout."""
+        """Waits for a term, and holds it until the `with` block ends.
+
+        It raises `TimeoutError` if another still leads after the timeout; zero still wins a vacant group. If no broker
+        has said who leads within the timeout or 5 s, whichever is longer, it raises `TenureError` with `UNAVAILABLE`.
+        """
         entrant = TermEntrant(self._connection, self._join(group, candidate), Term)
         try:
             yield block(self._enter(entrant).win(timeout))
@@ -116,13 +135,14 @@ class Client(BaseClient, _Closing):
     ) -> Selector:
         """Runs `task` on a worker thread in each term; it must return soon after `term.stopping`."""
         join, launch = self._join(group, candidate), functools.partial(_launch, task)
-        return Selector([self._enter(TaskEntrant(self._connection, join, Term, launch, requeue))])
+        return Selector(self._enter(TaskEntrant(self._connection, join, Term, launch, requeue)))
 
     def spread(
         self, name: str, shards: int, task: Callable[[Term], object], **candidate: Unpack[Candidate]
     ) -> Selector:
         """Like `select`, for this client's fair share of the groups `name/0` to `name/shards-1`."""
-        return Selector(self._spread(name, shards, candidate, Term, functools.partial(_launch, task)))
+        join = self._join_set(name, shards, candidate)
+        return Selector(self._enter(Member(self._connection, join, Term, functools.partial(_launch, task))))
 
     def observe(
         self, group: str, on_change: Callable[[Observation | Failed], object] | None = None
@@ -151,6 +171,10 @@ class Client(BaseClient, _Closing):
     def check_token(self, group: str, token: int) -> bool:
         """Asks the store whether a token is the group's present term."""
         return block(self._lookups.check_token(group, token))
+
+    def checkpoint(self, group: str) -> Checkpoint | None:
+        """Returns a group's checkpoint, or None. A leader uses `term.checkpoint()` instead."""
+        return block(self._lookups.checkpoint(group))
 
     def transfer(self, group: str, to: str = "", *, timeout: float = 30) -> Participant | None:
         """Hands the lead to an id or a handle, or else to the next, once the work has stopped. Returns the leader."""

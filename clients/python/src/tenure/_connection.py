@@ -19,6 +19,7 @@ from tenure._clock import MILLISECOND, SECOND, earliest, now
 from tenure._discovery import Discovery
 from tenure._error import Closed, TenureError
 from tenure._link import Link
+from tenure._lookups import Lookups
 from tenure._options import Options
 from tenure._pool import Pool, log, start_thread
 from tenure._session import Session
@@ -48,6 +49,7 @@ class Connection:
         self.error: TenureError | None = None  # Why it has ended for good.
         self.changes = Changes()  # For the first lease and the end.
         self.pool, self.watchdog, self.discovery = Pool(), Watchdog(options.config.lease), Discovery(self)
+        self.lookups = Lookups(self)
         self._pid = os.getpid()
         self._actions: deque[Callable[[], object]] = deque()
         self._streams: dict[tuple[Link, int], Channel] = {}
@@ -240,7 +242,7 @@ class Connection:
         session, watchdog = self.session, self.watchdog
         self._tick_at = now() + SECOND
         self.pool.retry()
-        if orphans := [entrant for entrant in watchdog.tick(now()) if entrant in self.members]:
+        if orphans := [part for entrant in watchdog.tick(now()) if entrant in self.members for part in entrant.parts()]:
             self._abandon(orphans)
         limit = f"{watchdog.limit / SECOND:g} s"
         if watchdog.exit_hangs(now()):

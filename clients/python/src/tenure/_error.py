@@ -37,6 +37,13 @@ class Evicted(TenureError):
         super().__init__(message, StatusCode.ABORTED)
 
 
+class TermOver(TenureError):
+    """The term has ended, so it can neither read nor save its checkpoint."""
+
+    def __init__(self, group: str, token: int) -> None:
+        super().__init__(f"the term {token} of {group!r} is over", StatusCode.ABORTED)
+
+
 class Closed(TenureError):
     """The client or the latch has been closed."""
 

@@ -7,7 +7,7 @@ from tenure._clock import now
 from tenure._connection import Connection
 from tenure._error import Closed, TenureError
 from tenure._mailbox import Listener, Mailbox, Submit
-from tenure._seats import Notice
+from tenure._seat import Notice
 from tenure._term import Entrant, T, work_here
 from tenure._values import Elected, Event, Failed, Lost, Reason, Waiting
 from tenure._waiting import Steps, Until
@@ -25,6 +25,12 @@ class LatchEntrant(Entrant, Mailbox[Event]):
     def token(self) -> int | None:
         return None if self.is_closed or self.connection.is_closing else self.connection.token(self.key, is_held=False)
 
+    def slot(self) -> int | None:
+        if self.connection.is_forked():
+            return None
+        with self.connection.lock:
+            return self.connection.session.seats.slot(self.key) if self.token() else None
+
     def wait_for_term(self, timeout: float | None) -> Steps[bool]:
         if self.connection.is_forked():
             self.connection.check()
@@ -40,7 +46,7 @@ class LatchEntrant(Entrant, Mailbox[Event]):
 
         def take() -> None:
             if self.token() and (token := self.connection.session.hold(now(), self.key)):
-                held.append(kind(self, token))
+                held.append(kind(self, token, self.connection.session.seats.slot(self.key)))
 
         def give_back() -> None:
             for term in held:
@@ -113,6 +119,11 @@ class BaseLatch:
     def token(self) -> int | None:
         """The fencing token while the latch leads, else None."""
         return self._entrant.token()
+
+    @property
+    def slot(self) -> int | None:
+        """The slot that a latch with `slots` holds while it leads, else None."""
+        return self._entrant.slot()
 
     def publish(self, value: str) -> None:
         """Replaces the value that observers see."""

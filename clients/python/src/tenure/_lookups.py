@@ -12,7 +12,7 @@ from tenure._channel import SERVICE, Call, Channel
 from tenure._clock import now
 from tenure._error import InvalidArgument, OtherCluster, TenureError, is_unserved, unreachable, weight
 from tenure._link import Address
-from tenure._values import Group, Participant, participant
+from tenure._values import Checkpoint, Group, Participant, participant
 from tenure._waiting import Changes, Steps, Until
 from tenure.v1 import leadership_pb2 as pb
 
@@ -97,6 +97,16 @@ class Lookups:
 
     def check_token(self, group: str, token: int) -> Steps[bool]:
         return bool((yield from self._ask("CheckToken", pb.CheckTokenRequest(group=group, token=token))).current)
+
+    def checkpoint(self, group: str, token: int = 0) -> Steps[Checkpoint | None]:
+        response = yield from self._ask("GetCheckpoint", pb.GetCheckpointRequest(group=group, token=token))
+        if not response.HasField("checkpoint"):
+            return None
+        found = response.checkpoint
+        return Checkpoint(found.group, found.value, found.token, found.saved_at.ToDatetime(datetime.timezone.utc))
+
+    def save(self, request: pb.SaveCheckpointRequest) -> Steps[None]:
+        yield from self._ask("SaveCheckpoint", request)
 
     def transfer(self, group: str, to: str, timeout: float) -> Steps[Participant | None]:
         request = pb.TransferRequest(group=group, to=to)

@@ -23,6 +23,8 @@ class Candidate(TypedDict, total=False):
     """Whether to ask a sitting leader of lower priority to stop."""
     value: str
     """Up to 1,024 bytes for observers to read, such as an address."""
+    slots: int
+    """Lets this many lead at once, each in one of the groups `GROUP/0`, `GROUP/1` and so on."""
 
 
 class Options(NamedTuple):

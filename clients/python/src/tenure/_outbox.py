@@ -71,7 +71,7 @@ class Outbox:
         room = max(min(limits.batch - resumes, limits.window - self.in_flight), 0)
         entries = min(room, len(seats.leaves))
         for _ in range(entries):
-            request.leave.add(candidacy=seats.leaves.popleft())
+            request.leave.append(seats.take_leave())
         for entry in islice(seats.take_entries(now), room - entries if has_deadline else 0):
             entries += 1
             if isinstance(entry, pb.Join):

@@ -1,8 +1,8 @@
-"""A selector runs a task in each term, and releases the term when the task has returned. A spread is many of them."""
+"""A selector runs a task in each term, and releases the term when the task has returned."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Generic
 
 from tenure._connection import Connection
@@ -45,17 +45,17 @@ class TaskEntrant(Entrant, Generic[T]):
         self.enter()
 
     def _on_elected(self, token: int) -> None:
-        self._launch(self, self._kind(self, token))
+        self._launch(self, self._kind(self, token, self._slot))
 
 
 class BaseSelector:
-    def __init__(self, entrants: Sequence[Entrant]) -> None:
-        self._entrants = entrants
+    def __init__(self, entrant: Entrant) -> None:
+        self._entrant = entrant
 
     def _wait_closed(self) -> Steps[None]:
-        if self._entrants[0].connection.is_forked():
+        entrant = self._entrant
+        if entrant.connection.is_forked():
             return
-        for entrant in self._entrants:
-            yield Until(entrant.changes, entrant.is_finished)
-        if error := self._entrants[-1].error:
-            raise error
+        yield Until(entrant.changes, entrant.is_finished)
+        if entrant.error:
+            raise entrant.error

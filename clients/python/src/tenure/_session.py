@@ -113,7 +113,7 @@ class Session:
         if not refusal and not self._has_had_seat:
             self._has_had_seat = True
             # A handover is fastest between two clients of one broker, so rivals prefer the same.
-            self.link.prefer(now, join.spread.set if join.HasField("spread") else join.group)
+            self.link.prefer(now, join.group)
             self.start(now)
         return self.seats.enter(now, join, is_latch, refusal)
 

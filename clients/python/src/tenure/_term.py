@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 import contextvars
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection
 from typing import Generic, TypeVar
+
+from grpc import StatusCode
 
 from tenure._clock import SECOND, now
 from tenure._connection import Connection
 from tenure._error import Closed, TenureError, check_size
-from tenure._seats import Notice
+from tenure._seat import Notice
 from tenure._values import Reason
 from tenure._waiting import Changes, Steps, Until, countdown
 from tenure._watchdog import is_exiting
 from tenure.v1 import leadership_pb2 as pb
 
-# The terms whose work runs here, and the entrant whose listener does. Closing would wait for itself if it waited for them.
+# However short the limit of a wait, a broker gets this many seconds to say who leads.
+_TIME_TO_ANSWER = 5
+
+# The terms whose work runs here, and the entrant whose listener does. Closing must not wait for them.
 _own_terms: contextvars.ContextVar[tuple[BaseTerm, ...]] = contextvars.ContextVar("own_terms", default=())
 listening_to: contextvars.ContextVar[object] = contextvars.ContextVar("listening_to", default=None)
 
 
 class BaseTerm:
-    def __init__(self, entrant: Entrant, token: int) -> None:
-        self.group: str = entrant.join.group
+    def __init__(self, entrant: Entrant, token: int, slot: int | None) -> None:
+        self.group: str = entrant.join.group if slot is None else f"{entrant.join.group}/{slot}"
+        self.slot: int | None = slot
         self.token: int = token
         self._entrant, self._key = entrant, entrant.key
         self._reason: Reason | None = None
@@ -65,7 +71,6 @@ class Entrant:
     """Any thread may call `enter`, `publish`, `release` and `close`. The connection calls `apply` and `end`."""
 
     is_latch = False
-    siblings: Sequence[Entrant] = ()  # The entrants of its spread. A failure closes them all, last to first.
 
     def __init__(self, connection: Connection, join: pb.Join) -> None:
         self.connection, self.join = connection, join
@@ -74,6 +79,7 @@ class Entrant:
         self.terms: list[BaseTerm] = []  # One for each piece of work that has not returned.
         self.is_closed = False
         self.error: Exception | None = None  # Why it is closed, unless the user asked for that.
+        self._slot: int | None = None  # Of its latest term.
         self._seats = 0  # How many are not gone yet.
 
     def enter(self) -> None:
@@ -115,6 +121,10 @@ class Entrant:
             term._reason = term._reason or Reason.RESIGNED
         self.changes.notify()
 
+    def parts(self) -> list[Entrant]:
+        """Itself, and for a spread its shards."""
+        return [self]
+
     def is_finished(self) -> bool:
         """Whether closing has no more work to wait for. It waits for that without a limit."""
         return self.is_closed and not self.terms
@@ -124,7 +134,9 @@ class Entrant:
         return not self._seats
 
     def apply(self, notice: Notice) -> None:
-        if notice.kind == "elected":
+        if notice.kind == "slot":
+            self._slot = notice.shard
+        elif notice.kind == "elected":
             self._on_elected(notice.token)
         elif notice.kind == "stop":
             self._on_stop(notice.token, notice.reason)
@@ -150,11 +162,14 @@ class Entrant:
         if connection.is_closing or connection.error:
             self.is_closed, self.error = True, self.error or (None if connection.is_closing else connection.error)
         if not self.is_closed:
-            connection.members.add(self)
-            self.key = connection.session.enter(now(), self.join, self.is_latch)
-            connection.entrants[self.key] = self
-            self._seats += 1
+            self._take_seat(connection.session.enter(now(), self.join, self.is_latch))
         self._changed()
+
+    def _take_seat(self, key: int) -> None:
+        self.key = key
+        self.connection.members.add(self)
+        self.connection.entrants[key] = self
+        self._seats += 1
 
     def _resign(self) -> None:
         self.connection.session.resign(now(), self.key)
@@ -172,12 +187,9 @@ class Entrant:
             self.connection.warn(f"no longer a candidate in {self.join.group!r}: {error}")
             # Its seat is dismissed already. Resigning it as well would cut a latch's stop margin short.
             self.is_closed, self.error = True, error
-            for entrant in reversed(self.siblings):
-                entrant.error = error
-                entrant.close()
 
     def _changed(self) -> None:
-        if self.is_closed and not (self._seats or self.terms):
+        if self.is_finished() and not (self._seats or self.terms):
             self.connection.members.discard(self)
         self.changes.notify()
 
@@ -191,9 +203,10 @@ class TermEntrant(Entrant, Generic[T]):
         self._won: T | None = None
 
     def win(self, timeout: float | None) -> Steps[T]:
-        connection = self.connection
-        if not (yield Until(self.changes, lambda: self._won or self.is_closed, timeout)):
-            raise TimeoutError(f"not elected in {self.join.group!r} within {timeout} s") from connection.trouble()
+        if timeout is None:
+            yield Until(self.changes, self._is_decided)
+        elif not (yield Until(self.changes, self._is_decided, timeout)):
+            yield from self._await_answer(timeout)
         if self.is_closed or not self._won:
             raise self.error or Closed()
         return work_here(self._won)
@@ -208,6 +221,27 @@ class TermEntrant(Entrant, Generic[T]):
         """The holder is not the client's to wait for without a limit: it may be waiting for the close."""
         return self.is_closed
 
+    def _is_decided(self) -> bool:
+        return self._won is not None or self.is_closed
+
+    def _is_behind(self) -> bool:
+        """What a broker has said is outdated once the lease has run out."""
+        with self.connection.lock:
+            session = self.connection.session
+            return session.deadline is not None and now() < session.deadline and session.seats.is_waiting(self.key)
+
+    def _await_answer(self, timeout: float) -> Steps[None]:
+        """The limit has passed. This raises, unless the entrant is elected or refused before it is told to wait."""
+        group, rest = self.join.group, max(_TIME_TO_ANSWER - timeout, 0)
+        is_answered = yield Until(self.changes, lambda: self._is_decided() or self._is_behind(), rest)
+        if self._is_decided():
+            return
+        if is_answered:
+            raise TimeoutError(f"another still leads {group!r} after {timeout} s")
+        cause = self.connection.trouble()
+        message = f"no broker has said who leads {group!r}" + (f": {cause}" if cause else "")
+        raise TenureError(message, StatusCode.UNAVAILABLE) from cause
+
     def _give_up(self) -> None:
         def give_up() -> None:
             self.close()
@@ -217,17 +251,17 @@ class TermEntrant(Entrant, Generic[T]):
         self.connection.do(give_up)
 
     def _on_elected(self, token: int) -> None:
-        self._won = self._kind(self, token)
+        self._won = self._kind(self, token, self._slot)
 
 
 def may_wait_for(connection: Connection, entrants: Collection[Entrant]) -> bool:
-    """False in those entrants' own work, in a forked child, and in a signal handler that interrupts the client's code."""
+    """False in those entrants' own work, in a forked child, and in a signal handler that interrupts the client."""
     in_own_work = any(not term._is_released and term._entrant in entrants for term in _own_terms.get())
     return not (in_own_work or connection.is_forked() or connection.is_locked_here())
 
 
 def wait_for(connection: Connection, entrants: Collection[Entrant]) -> Steps[Callable[[], float | None]]:
-    """Waits for the work of closed entrants, then up to a lease for the broker and listeners. Returns that countdown."""
+    """Waits for closed entrants' work, then up to a lease for the broker and listeners. Returns that countdown."""
     others = [entrant for entrant in entrants if entrant is not listening_to.get()]
     for entrant in others:
         # A task that does not return must not hold up an exit once the client has stopped renewing.
@@ -238,9 +272,7 @@ def wait_for(connection: Connection, entrants: Collection[Entrant]) -> Steps[Cal
     return left
 
 
-def close_entrants(entrants: Sequence[Entrant], wait: bool) -> Steps[None]:
-    """A spread's roster comes last and is left first, so that the broker hands this member no more shards."""
-    for entrant in reversed(entrants):
-        entrant.close()
-    if wait and may_wait_for(entrants[0].connection, entrants):
-        yield from wait_for(entrants[0].connection, entrants)
+def close_entrant(entrant: Entrant, wait: bool) -> Steps[None]:
+    entrant.close()
+    if wait and may_wait_for(entrant.connection, entrant.parts()):
+        yield from wait_for(entrant.connection, [entrant])

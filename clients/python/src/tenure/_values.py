@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import datetime
 import enum
 from dataclasses import dataclass
 
@@ -88,6 +89,16 @@ class Group:
     name: str
     leader: Participant | None
     candidates: int
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A group's durable value, with the token of the term that saved it and the time by that broker's clock."""
+
+    group: str
+    value: str
+    token: int
+    saved_at: datetime.datetime
 
 
 class State(enum.Enum):

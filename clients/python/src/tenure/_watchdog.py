@@ -63,7 +63,7 @@ class Watchdog:
     def loop_hangs(self, now: int) -> bool:
         """Whether an event loop that has candidates has run no callback for the limit."""
         overdue = (watch for watch in self._loops.values() if self._is_overdue(now, watch.asked_at))
-        return any(entrant.terms or not entrant.is_closed for watch in overdue for entrant in watch.entrants)
+        return any(entrant.terms or not entrant.is_finished() for watch in overdue for entrant in watch.entrants)
 
     def _is_overdue(self, now: int, since: int | None) -> bool:
         return since is not None and now >= since + self.limit

@@ -15,14 +15,16 @@ from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import Message
 
+from tenure import _checkpoint
 from tenure._base import AnyEntrant, BaseClient, close
 from tenure._latch import BaseLatch, LatchEntrant
 from tenure._mailbox import Listener, Submit
 from tenure._observer import BaseObserver, S
 from tenure._options import Candidate
 from tenure._selector import BaseSelector, TaskEntrant
-from tenure._term import BaseTerm, TermEntrant, close_entrants, work_here
-from tenure._values import Event, Failed, Group, Observation, Overview, Participant
+from tenure._spread import Member
+from tenure._term import BaseTerm, TermEntrant, close_entrant, work_here
+from tenure._values import Checkpoint, Event, Failed, Group, Observation, Overview, Participant
 from tenure._waiting import call_soon, run
 
 if TYPE_CHECKING:
@@ -52,6 +54,12 @@ class Term(BaseTerm):
         """Sleeps until the work must stop, or for the timeout. Returns whether it must stop."""
         return await run(self._wait(timeout))
 
+    async def checkpoint(self) -> str | None:
+        return await run(_checkpoint.read(self))
+
+    async def save(self, value: str) -> None:
+        await run(_checkpoint.save(self, value))
+
 
 class Latch(BaseLatch, _Closing):
     """See `tenure.Latch`."""
@@ -67,7 +75,7 @@ class Latch(BaseLatch, _Closing):
             return term is not None
 
     async def close(self) -> None:
-        await run(close_entrants([self._entrant], wait=True))
+        await run(close_entrant(self._entrant, wait=True))
 
 
 class Selector(BaseSelector, _Closing):
@@ -77,7 +85,7 @@ class Selector(BaseSelector, _Closing):
         await run(self._wait_closed())
 
     async def close(self) -> None:
-        await run(close_entrants(self._entrants, wait=True))
+        await run(close_entrant(self._entrant, wait=True))
 
 
 class Observer(BaseObserver[S]):
@@ -128,10 +136,11 @@ class Client(BaseClient, _Closing):
     def select(self, group: str, task: Task, *, requeue: bool = True, **candidate: Unpack[Candidate]) -> Selector:
         """Runs `task` on this event loop in each term, and cancels it when the work must stop."""
         join = self._join(group, candidate)
-        return Selector([self._enter(TaskEntrant(self._connection, join, Term, _launcher(task), requeue))])
+        return Selector(self._enter(TaskEntrant(self._connection, join, Term, _launcher(task), requeue)))
 
     def spread(self, name: str, shards: int, task: Task, **candidate: Unpack[Candidate]) -> Selector:
-        return Selector(self._spread(name, shards, candidate, Term, _launcher(task)))
+        join = self._join_set(name, shards, candidate)
+        return Selector(self._enter(Member(self._connection, join, Term, _launcher(task))))
 
     def observe(
         self, group: str, on_change: Callable[[Observation | Failed], object] | None = None
@@ -154,6 +163,9 @@ class Client(BaseClient, _Closing):
 
     async def check_token(self, group: str, token: int) -> bool:
         return await run(self._lookups.check_token(group, token))
+
+    async def checkpoint(self, group: str) -> Checkpoint | None:
+        return await run(self._lookups.checkpoint(group))
 
     async def transfer(self, group: str, to: str = "", *, timeout: float = 30) -> Participant | None:
         return await run(self._lookups.transfer(group, to, timeout))
