@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from conformance.checks import keeps_acting, start_acting
-from lab import LANGUAGES, Cli, Driver, now, seconds_between, until
+from lab import LANGUAGES, Cli, Driver, now, pb, seconds_between, until
 from lab.process import run
 
 RELEASED = Path(os.environ["TENURE_RELEASED"])
@@ -76,6 +76,25 @@ def test_released_and_new_brokers_elect_together(lab, store):
     for candidacy in candidacies:
         tokens.append(candidacy.elected())
         candidacy.leave()
+    assert tokens == sorted(set(tokens))
+
+
+def test_a_released_broker_elects_beside_parked_and_drained_waiters(lab, store):
+    """G1, G2, G5: it does not see parked waiters, so the order may be wrong, but each leads once and alone."""
+    old, new = old_broker(lab, store), lab.broker(store)
+    new.api.stub.Drain(pb.DrainRequest(host="c5"))
+    line = []
+    for broker, priority in [(new, 0)] * 11 + [(old, 1), (old, 0)]:
+        line.append(lab.session(broker, f"c{len(line)}").join("g", priority=priority))
+        line[-1].expect("elected" if len(line) == 1 else "waiting")
+    old.api.wait_for_queue("g", ["c0", "c11", "c12"])
+    line.pop(0).leave()
+    tokens = []
+    while line:
+        [leader] = until(lambda: [each for each in line if "elected" in each.heard()], "the next leader")
+        tokens.append(leader.elected())
+        line.remove(leader)
+        leader.leave()
     assert tokens == sorted(set(tokens))
 
 
