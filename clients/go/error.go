@@ -16,6 +16,9 @@ import (
 // that [status.Code] reads.
 var ErrClosed = status.Error(codes.Canceled, "tenure: closed")
 
+// ErrAnotherLeads is returned by [Client.TryLead] when its wait is over.
+var ErrAnotherLeads = status.Error(codes.AlreadyExists, "tenure: another candidate leads")
+
 // A Reason says why a term ends. It is the [context.Cause] of the term's context.
 type Reason int32
 
@@ -56,6 +59,10 @@ func fromBroker(address string, code codes.Code, message string) error {
 
 func unreachable(address string, cause any) error {
 	return brokerError{code: codes.Unavailable, message: fmt.Sprintf("cannot reach the broker at %s: %v", address, cause)}
+}
+
+func joinRefused(group string, code codes.Code, message string) error {
+	return brokerError{code: code, message: fmt.Sprintf("cannot join %q: %s", group, message)}
 }
 
 func silent(address string) error { return unreachable(address, "it does not answer") }

@@ -3,8 +3,6 @@ package tenure
 import (
 	"cmp"
 	"context"
-
-	pb "tenure.example/tenure/tenurev1"
 )
 
 // An EventKind says what happened to a latch.
@@ -29,7 +27,7 @@ type Event struct {
 // Each "yes" is good for the client's stop margin: no successor starts sooner, unless this process closes the latch or
 // dies. Work that may take longer belongs in [Latch.RunIfLeader].
 type Latch struct {
-	slot     slot
+	view     seatView
 	listener func(Event)
 	events   courier
 	done     context.Context
@@ -41,13 +39,9 @@ type Latch struct {
 // Latch joins a group. The listener, which may be nil, gets one event at a time, in order, on another goroutine.
 // A planned move waits for it to return from Lost, for up to the broker's stop grace.
 func (c *Client) Latch(group string, listener func(Event), options ...Option) (*Latch, error) {
-	return c.latch(c.newJoin(group, options), listener)
-}
-
-func (c *Client) latch(join *pb.Join, listener func(Event)) (*Latch, error) {
 	l := &Latch{listener: listener, work: map[*Term]bool{}}
 	l.done, l.setDone = context.WithCancelCause(context.Background())
-	if err := l.slot.enter(c, join, latchMode, l.hear); err != nil {
+	if err := l.view.enter(c, c.newJoin(group, options), latchMode, l.hear); err != nil {
 		return nil, err
 	}
 	return l, nil
@@ -61,9 +55,20 @@ func (l *Latch) IsLeader() bool {
 
 // Token returns the fencing token and true while the latch leads.
 func (l *Latch) Token() (token uint64, leads bool) {
-	c := l.slot.client
-	c.read(func(now moment) { token, leads = c.session.token(now, l.slot.key) })
+	c := l.view.client
+	c.read(func(now moment) { token, leads = c.session.token(now, l.view.key) })
 	return token, leads
+}
+
+// Slot returns the number of the latch's slot while it leads with [WithSlots], and otherwise -1.
+func (l *Latch) Slot() int {
+	c, number := l.view.client, -1
+	c.read(func(now moment) {
+		if _, leads := c.session.token(now, l.view.key); leads {
+			number = l.view.number
+		}
+	})
+	return number
 }
 
 // RunIfLeader runs the task if the latch leads, and holds the term until it returns, however long that takes. It
@@ -73,12 +78,12 @@ func (l *Latch) RunIfLeader(ctx context.Context, task Task) (ran bool, err error
 	if err := ctx.Err(); err != nil {
 		return false, err
 	}
-	c, term := l.slot.client, &Term{slot: &l.slot, isTasks: true}
+	c, term := l.view.client, &Term{view: &l.view, isTasks: true}
 	term.ctx, term.cancel = context.WithCancelCause(ctx)
 	defer term.cancel(Resigned)
 	c.with(func(now moment) {
-		if term.token, ran = c.session.hold(now, l.slot.key); ran {
-			l.work[term] = true
+		if term.token, ran = c.session.hold(now, l.view.key); ran {
+			l.work[term], term.number = true, l.view.number
 			c.work++
 		}
 	})
@@ -89,24 +94,24 @@ func (l *Latch) RunIfLeader(ctx context.Context, task Task) (ran bool, err error
 		term.isReleased = true
 		delete(l.work, term)
 		c.work--
-		c.session.release(now, l.slot.key, term.token)
+		c.session.release(now, l.view.key, term.token)
 	})
 	return true, task(term.Context(), term)
 }
 
 // Wait waits for the lead. It fails when ctx is done, or the latch is closed, evicted or refused for good.
 func (l *Latch) Wait(ctx context.Context) (dismissal error) {
-	c := l.slot.client
-	err := c.await(ctx, &l.slot.changed, func() bool {
-		_, leads := c.session.token(readClock(), l.slot.key)
-		dismissal = l.slot.dismissal
+	c := l.view.client
+	err := c.await(ctx, &l.view.changed, func() bool {
+		_, leads := c.session.token(readClock(), l.view.key)
+		dismissal = l.view.dismissal
 		return leads || dismissal != nil
 	})
 	return cmp.Or(dismissal, err)
 }
 
 // Publish replaces the value that observers see. It fails with [ErrClosed] once the latch has left for good.
-func (l *Latch) Publish(value string) error { return l.slot.publish(value) }
+func (l *Latch) Publish(value string) error { return l.view.publish(value) }
 
 // Done is closed when the latch is no longer a candidate and its listener has heard everything.
 func (l *Latch) Done() <-chan struct{} { return l.done.Done() }
@@ -117,14 +122,14 @@ func (l *Latch) Err() error { return context.Cause(l.done) }
 // Close says "no" from now on, and resigns as soon as no task of [Latch.RunIfLeader] holds the term. It waits up to a
 // lease for that and for the broker to confirm. Closing twice is harmless. The error is always nil.
 func (l *Latch) Close() error {
-	l.slot.resign()
-	l.slot.client.awaitBroker(l.slot.gone)
+	l.view.resign()
+	l.view.client.awaitBroker(l.view.gone)
 	return nil
 }
 
 // hear needs the lock.
 func (l *Latch) hear(told notice) {
-	c := l.slot.client
+	c := l.view.client
 	switch told.kind {
 	case waitingNotice:
 		l.tell(Event{Kind: Waiting})
@@ -142,7 +147,7 @@ func (l *Latch) hear(told notice) {
 	case lostNotice:
 		l.hasTerm = false
 	}
-	if dismissal := l.slot.dismissal; dismissal != nil && !l.hasTerm {
+	if dismissal := l.view.dismissal; dismissal != nil && !l.hasTerm {
 		if len(l.events) == 0 {
 			l.setDone(dismissal)
 		} else {
@@ -153,6 +158,6 @@ func (l *Latch) hear(told notice) {
 
 func (l *Latch) tell(event Event) {
 	if l.listener != nil {
-		l.slot.client.post(&l.events, func() { l.listener(event) })
+		l.view.client.post(&l.events, func() { l.listener(event) })
 	}
 }

@@ -6,6 +6,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"log/slog"
+	"math"
 	"os"
 	"strings"
 	"time"
@@ -114,6 +115,14 @@ func WithPreemption() Option { return func(join *pb.Join) { join.Preempt = true 
 
 // WithValue gives observers up to 1,024 bytes to read, such as an address.
 func WithValue(value string) Option { return func(join *pb.Join) { join.Value = value } }
+
+// WithSlots lets up to count candidates of the group lead at once, each in a slot of its own. The others are served in
+// their order of arrival.
+func WithSlots(count int) Option {
+	return func(join *pb.Join) {
+		join.Membership = &pb.Membership{Count: uint32(min(max(count, 0), math.MaxInt32)), Slots: true}
+	}
+}
 
 func (c *Client) newJoin(group string, options []Option) *pb.Join {
 	join := &pb.Join{Group: group, Id: c.config.ID}

@@ -14,6 +14,8 @@ type noticeKind int
 // Each term brings electedNotice, stopNotice and lostNotice, once each and in that order.
 const (
 	waitingNotice noticeKind = iota
+	offeredNotice            // This member of a spread set stands for a shard with a new seat, whose mode is termMode.
+	slotNotice               // The term that the next notice announces is that of this slot.
 	electedNotice
 	stopNotice      // The work must stop. A latch says "no" from now on, and tells its listener that it has lost.
 	lostNotice      // The term is no longer valid.
@@ -23,11 +25,13 @@ const (
 )
 
 type notice struct {
-	key    uint64
-	kind   noticeKind
-	token  uint64
-	reason Reason
-	cause  error
+	key     uint64
+	kind    noticeKind
+	token   uint64
+	reason  Reason
+	cause   error
+	shard   uint32 // The shard of offeredNotice, or the slot of slotNotice.
+	offered uint64 // The new seat of offeredNotice.
 }
 
 // A seat is the user's wish to lead a group. A series of candidacies serves it.
@@ -43,6 +47,12 @@ type seat struct {
 	candidacies int   // How many of the session's candidacies are this seat's, ended ones included.
 	refusal     error // Its latest temporary refusal, until it has a place.
 	retryAt     moment
+
+	place     rosterPlace      // A member's candidacy on its set's roster. Its number is then that of its candidacy for a slot.
+	offer     *offer           // The offer that its next join answers.
+	shards    map[uint64]*seat // A member's seats for the shards that it was offered.
+	member    *seat            // The member to which this seat's shard was offered.
+	hasFailed bool
 }
 
 // A grant is a seat's term.
@@ -62,3 +72,10 @@ func (s *seat) liveNumber() uint64 {
 	}
 	return s.number
 }
+
+// wantsToJoin reports whether the seat has a join to send. A member that has its place joins only for a slot.
+func (s *seat) wantsToJoin() bool {
+	return s.number == 0 && !s.isDismissed && (s.place.number == 0 || s.offer != nil)
+}
+
+func (s *seat) wantsSlot() bool { return s.join.GetMembership().GetSlots() }

@@ -24,6 +24,7 @@ type seats struct {
 	salt                [16]byte // Each secret is this and the candidacy's number.
 	byKey               map[uint64]*seat
 	candidacies         map[uint64]*seat // Those that have been sent and not been answered with "lost", by number.
+	offers              map[uint64]offer // The offers that some of those candidacies answer, by number.
 	resumes, leaves     []uint64
 	queue               []*seat
 	wakeUps             wakeUps
@@ -33,7 +34,9 @@ type seats struct {
 }
 
 func newSeats(s settings) seats {
-	return seats{stopMargin: s.stopMargin, salt: s.salt, byKey: map[uint64]*seat{}, candidacies: map[uint64]*seat{}}
+	return seats{
+		stopMargin: s.stopMargin, salt: s.salt, byKey: map[uint64]*seat{}, candidacies: map[uint64]*seat{}, offers: map[uint64]offer{},
+	}
 }
 
 // grant returns the seat's term, if that has this token.
@@ -129,17 +132,8 @@ func (s *seats) listenerReturned(now moment, key, token uint64) {
 	}
 }
 
-// resignAll lets rosters go first, so that the broker hands this client no more shards.
 func (s *seats) resignAll(now moment) {
-	var rosters, others []uint64
 	for _, key := range sortedKeys(s.byKey) {
-		if join := s.byKey[key].join; join.Spread != nil && join.Spread.Set == join.Group {
-			rosters = append(rosters, key)
-		} else {
-			others = append(others, key)
-		}
-	}
-	for _, key := range append(rosters, others...) {
 		s.resign(now, key)
 	}
 }
@@ -164,9 +158,10 @@ func (s *seats) expireAll(now moment) {
 // dropAll forgets every seat, without a word to the broker.
 func (s *seats) dropAll(now moment, cause error) {
 	clear(s.candidacies)
+	clear(s.offers)
 	for _, key := range sortedKeys(s.byKey) {
 		seat := s.byKey[key]
-		seat.candidacies = 0
+		seat.candidacies, seat.shards = 0, nil
 		s.stop(now, seat, Expired, 0)
 		s.dismiss(seat, cause)
 		s.leave(seat)
@@ -194,9 +189,11 @@ func (s *seats) takeResumes(room int) (resumes []*pb.Resume) {
 			continue
 		}
 		standing := pb.Standing_STANDING_WAITING
-		if seat.liveNumber() != number {
+		switch {
+		case seat.place.number == number:
+		case seat.liveNumber() != number:
 			standing = pb.Standing_STANDING_ENDED
-		} else if seat.grant != nil {
+		case seat.grant != nil:
 			standing = pb.Standing_STANDING_LEADING
 		}
 		resumes = append(resumes, &pb.Resume{Join: s.joinOf(seat, number), Standing: standing})
@@ -206,7 +203,9 @@ func (s *seats) takeResumes(room int) (resumes []*pb.Resume) {
 
 func (s *seats) takeLeaves(room int) (leaves []*pb.Leave) {
 	for len(leaves) < room && len(s.leaves) > 0 {
-		leaves = append(leaves, &pb.Leave{Candidacy: pop(&s.leaves)})
+		number := pop(&s.leaves)
+		seat := s.candidacies[number]
+		leaves = append(leaves, &pb.Leave{Candidacy: number, Failed: seat != nil && seat.hasFailed})
 	}
 	return leaves
 }
@@ -217,12 +216,20 @@ func (s *seats) takeEntries(now moment, room int) (joins []*pb.Join, values []*p
 		seat.isQueued = false
 		if seat.liveNumber() != 0 {
 			values = append(values, &pb.Publish{Candidacy: seat.number, Value: seat.join.Value})
-		} else if seat.number == 0 && !seat.isDismissed && seat.retryAt <= now {
+		} else if seat.wantsToJoin() && seat.retryAt <= now {
 			s.lastNumber++
-			seat.number, seat.isTold = s.lastNumber, false
+			number, offer := s.lastNumber, seat.offer
+			switch seat.offer = nil; {
+			case offer != nil:
+				seat.number, seat.isTold, s.offers[number] = number, true, *offer
+			case seat.join.Membership != nil:
+				seat.place = rosterPlace{number: number}
+			default:
+				seat.number, seat.isTold = number, false
+			}
 			seat.candidacies++
-			s.candidacies[seat.number] = seat
-			joins = append(joins, s.joinOf(seat, seat.number))
+			s.candidacies[number] = seat
+			joins = append(joins, s.joinOf(seat, number))
 		}
 	}
 	return joins, values
@@ -234,23 +241,34 @@ func (s *seats) apply(now moment, event *pb.Event, isWithinMargin bool) {
 	if seat == nil {
 		return
 	}
-	isLive := seat.liveNumber() == event.Candidacy
+	isLive, isPlace := seat.liveNumber() == event.Candidacy, seat.place.number == event.Candidacy
 	switch {
 	case event.GetLost() != nil:
 		seat.candidacies--
 		delete(s.candidacies, event.Candidacy)
+		delete(s.offers, event.Candidacy)
 		if isLive {
 			s.applyLoss(now, seat, event.GetLost())
+		} else if isPlace {
+			s.losePlace(now, seat, event.GetLost())
 		}
 		s.advance(now, seat)
+		if seat.member != nil {
+			s.advance(now, seat.member)
+		}
+	case isPlace:
+		s.applyToPlace(now, seat, event)
 	case !isLive:
 	case event.GetWaiting() != nil && seat.grant == nil && !seat.isTold:
-		seat.isTold, seat.refusal = true, nil
+		seat.isTold, seat.refusal, seat.retryAt = true, nil, 0
 		s.tell(seat, notice{kind: waitingNotice})
 	case event.GetElected() != nil && seat.grant == nil:
-		seat.grant, seat.refusal = &grant{token: event.GetElected().Token}, nil
+		seat.grant, seat.refusal, seat.retryAt = &grant{token: event.GetElected().Token}, nil, 0
 		if seat.mode == termMode {
 			s.hold(seat.key)
+		}
+		if seat.wantsSlot() {
+			s.tell(seat, notice{kind: slotNotice, shard: s.offers[event.Candidacy].shard})
 		}
 		s.tell(seat, notice{kind: electedNotice, token: seat.grant.token})
 		if isWithinMargin {
@@ -270,31 +288,51 @@ func (s *seats) applyStop(now moment, seat *seat, reason Reason, grace time.Dura
 
 func (s *seats) applyLoss(now moment, seat *seat, lost *pb.Lost) {
 	s.applyStop(now, seat, Reason(lost.Reason), 0)
-	if Reason(lost.Reason) == Refused {
-		refusal := brokerError{code: codes.Code(lost.Code), message: fmt.Sprintf("cannot join %q: %s", seat.join.Group, lost.Message)}
-		if lost.RetryAfter == nil {
-			s.dismiss(seat, refusal)
-		} else {
-			s.postpone(now, seat, refusal, now+duration(lost.RetryAfter))
-		}
-	}
+	s.applyRefusal(now, seat, lost)
 	if seat.grant != nil {
 		seat.grant.isLost = true
 		s.tell(seat, notice{kind: lostNotice})
 	} else {
-		s.leave(seat)
+		s.leaveGroup(seat)
+	}
+}
+
+// applyRefusal keeps the seat out if it was refused. A shard's final refusal ends its member too.
+func (s *seats) applyRefusal(now moment, seat *seat, lost *pb.Lost) {
+	if Reason(lost.Reason) != Refused {
+		return
+	}
+	refusal := joinRefused(seat.join.Group, codes.Code(lost.Code), lost.Message)
+	if lost.RetryAfter != nil {
+		s.postpone(now, seat, refusal, now+duration(lost.RetryAfter))
+		return
+	}
+	s.dismiss(seat, refusal)
+	if seat.member != nil {
+		s.dismiss(seat.member, refusal)
 	}
 }
 
 // advance takes the seat's next step: it leaves if its work has stopped, and then joins again or is forgotten.
 func (s *seats) advance(now moment, seat *seat) {
-	if g := seat.grant; g != nil && g.holds == 0 && g.isStopping && max(g.marginUntil, g.listenerUntil) <= now {
-		s.leave(seat)
+	if s.byKey[seat.key] == nil {
+		return
 	}
-	if seat.number == 0 && !seat.isDismissed {
+	mustLeave := seat.isDismissed
+	if g := seat.grant; g != nil {
+		mustLeave = g.holds == 0 && g.isStopping && max(g.marginUntil, g.listenerUntil) <= now
+	}
+	if mustLeave {
+		s.leave(seat)
+		s.resignShards(now, seat)
+	}
+	if seat.wantsToJoin() {
 		s.enqueue(seat)
-	} else if seat.number == 0 && seat.candidacies == 0 {
+	} else if seat.number == 0 && seat.isDismissed && seat.candidacies == 0 {
 		delete(s.byKey, seat.key)
+		if seat.member != nil {
+			delete(seat.member.shards, seat.key)
+		}
 		s.tell(seat, notice{kind: goneNotice})
 	}
 }
@@ -312,10 +350,17 @@ func (s *seats) stop(now moment, seat *seat, reason Reason, grace time.Duration)
 		heap.Push(&s.wakeUps, wakeUp{max(g.marginUntil, g.listenerUntil), seat.key})
 	}
 	s.tell(seat, notice{kind: stopNotice, token: g.token, reason: reason})
+	// A slot's holder has had its turn. If it stayed on the roster, it would be offered the next slot too.
+	s.leaveRoster(seat)
 }
 
-// leave gives the seat's place up now. A term must have been told to stop.
+// leave gives the seat's places up now. A term must have been told to stop.
 func (s *seats) leave(seat *seat) {
+	s.leaveRoster(seat)
+	s.leaveGroup(seat)
+}
+
+func (s *seats) leaveGroup(seat *seat) {
 	if seat.number != 0 {
 		s.leaves = append(s.leaves, seat.number)
 	}
@@ -329,6 +374,10 @@ func (s *seats) leave(seat *seat) {
 		}
 	}
 	seat.number, seat.grant = 0, nil
+	// An offer is good for one candidacy.
+	if seat.member != nil {
+		s.dismiss(seat, ErrClosed)
+	}
 }
 
 func (s *seats) postpone(now moment, seat *seat, refusal error, until moment) {
@@ -362,5 +411,8 @@ func (s *seats) tell(seat *seat, told notice) {
 func (s *seats) joinOf(seat *seat, number uint64) *pb.Join {
 	join := proto.CloneOf(seat.join)
 	join.Candidacy, join.Secret = number, binary.BigEndian.AppendUint64(s.salt[:], number)
+	if offer, answers := s.offers[number]; answers {
+		offer.answer(join)
+	}
 	return join
 }

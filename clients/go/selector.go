@@ -32,47 +32,44 @@ func (c *Client) selectOne(ctx context.Context, join *pb.Join, task Task, once b
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	return c.selector(ctx, join, task, once)()
-}
-
-// selector joins at once, and returns the function that takes the turns. All its seats share the join, so a published
-// value lasts.
-func (c *Client) selector(ctx context.Context, join *pb.Join, task Task, once bool) func() error {
 	c.with(func(moment) { c.work++ })
+	// All seats share the join, so a published value lasts.
 	term := c.queueUp(ctx, join)
-	return func() error {
-		defer func() {
-			c.with(func(moment) { c.work-- })
-			c.awaitBroker(term.slot.gone)
-		}()
-		for backoff := time.Duration(0); ; term = c.queueUp(ctx, join) {
-			ran, failure := term.run(ctx, task)
-			if ran && once {
-				return cmp.Or(failure, c.selectorsEnd(ctx, term))
+	defer func() {
+		c.with(func(moment) { c.work-- })
+		c.awaitBroker(term.view.gone)
+	}()
+	for backoff := time.Duration(0); ; term = c.queueUp(ctx, join) {
+		ran, failure := term.run(ctx, task)
+		if ran && once {
+			return cmp.Or(failure, c.selectorsEnd(ctx, term))
+		}
+		if failure != nil {
+			backoff = min(max(2*backoff, firstBackoff), longestBackoff)
+			c.logFailure(term, failure)
+		} else if ran {
+			backoff = 0
+		}
+		if failure != nil && c.selectorsEnd(ctx, term) == nil {
+			select {
+			case <-time.After(backoff):
+			case <-ctx.Done():
+			case <-c.closing.Done():
 			}
-			if failure != nil {
-				backoff = min(max(2*backoff, firstBackoff), longestBackoff)
-				c.config.Logger.Error("tenure: a task failed", "group", term.Group(), "error", failure)
-			} else if ran {
-				backoff = 0
-			}
-			if failure != nil && c.selectorsEnd(ctx, term) == nil {
-				select {
-				case <-time.After(backoff):
-				case <-ctx.Done():
-				case <-c.closing.Done():
-				}
-			}
-			if end := c.selectorsEnd(ctx, term); end != nil {
-				return end
-			}
+		}
+		if end := c.selectorsEnd(ctx, term); end != nil {
+			return end
 		}
 	}
 }
 
+func (c *Client) logFailure(term *Term, failure error) {
+	c.config.Logger.Error("tenure: a task failed", "group", term.Group(), "error", failure)
+}
+
 // selectorsEnd says why a selector must not queue again after this term, if it must not.
 func (c *Client) selectorsEnd(ctx context.Context, term *Term) (dismissal error) {
-	c.read(func(moment) { dismissal = term.slot.dismissal })
+	c.read(func(moment) { dismissal = term.view.dismissal })
 	if dismissal != ErrClosed {
 		return dismissal
 	}
@@ -81,11 +78,19 @@ func (c *Client) selectorsEnd(ctx context.Context, term *Term) (dismissal error)
 
 // run waits for the term, and releases it when the task has returned or panicked.
 func (t *Term) run(ctx context.Context, task Task) (ran bool, failure error) {
-	t.isTasks = true
 	defer t.giveUp()
-	defer context.AfterFunc(ctx, t.slot.resign)()
+	defer context.AfterFunc(ctx, t.view.resign)()
+	if t.await(ctx) != nil {
+		return false, nil
+	}
+	return t.work(ctx, task)
+}
+
+// work runs the task in a term that has begun.
+func (t *Term) work(ctx context.Context, task Task) (ran bool, failure error) {
+	t.isTasks = true
 	// A term can be over before this goroutine hears of it. That was no turn.
-	if t.await(ctx) != nil || !t.Valid() || ctx.Err() != nil || t.slot.client.closing.Err() != nil {
+	if !t.Valid() || ctx.Err() != nil || t.view.client.closing.Err() != nil {
 		return false, nil
 	}
 	err := task(t.Context(), t)

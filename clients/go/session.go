@@ -120,7 +120,7 @@ func (s *session) enter(now moment, join *pb.Join, mode mode) (key uint64) {
 		if refusal == nil && !s.hasHadSeat {
 			s.hasHadSeat = true
 			// A handover is fastest between two clients of one broker, so rivals prefer the same.
-			s.link.prefer(now, cmp.Or(join.Spread.GetSet(), join.Group))
+			s.link.prefer(now, join.Group)
 			s.start(now)
 		}
 		key = s.seats.enter(now, join, mode, refusal)

@@ -100,6 +100,8 @@ func (p *player) stepSession(now moment, input string, args []string) {
 		}
 	case "release":
 		s.release(now, number(args[0]), number(args[1]))
+	case "fail":
+		s.seats.fail(number(args[0]))
 	case "listened":
 		s.listenerReturned(now, number(args[0]), number(args[1]))
 	case "close":
@@ -126,6 +128,8 @@ func (p *player) stepSession(now moment, input string, args []string) {
 		told := pop(&s.seats.notices)
 		p.say(append([]any{told.key}, map[noticeKind][]any{
 			waitingNotice:   {"waiting"},
+			offeredNotice:   {"offered", told.offered, told.shard},
+			slotNotice:      {"slot", told.shard},
 			electedNotice:   {"elected", told.token},
 			stopNotice:      {"stop", told.token, told.reason},
 			lostNotice:      {"lost"},

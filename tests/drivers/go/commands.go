@@ -47,7 +47,7 @@ func (d *driver) background(group string, work func() error) {
 
 func (d *driver) obey(command, group string, arguments []string) error {
 	c := d.candidates[group]
-	if c == nil && (command == "leave" || command == "poll" || command == "await" || command == "publish" || command == "work") {
+	if c == nil && (command == "leave" || command == "poll" || command == "await" || command == "publish" || command == "work" || command == "save") {
 		return errors.New("no such candidate")
 	}
 	switch command {
@@ -92,6 +92,8 @@ func (d *driver) obey(command, group string, arguments []string) error {
 		go poll(group, c)
 	case "await":
 		d.background(group, func() error { return await(group, c.latch, milliseconds(arguments[0])) })
+	case "save":
+		d.background(group, func() error { return save(c.term.Load(), strings.Join(arguments, " ")) })
 	case "publish":
 		return c.latch.Publish(strings.Join(arguments, " "))
 	default:
@@ -132,6 +134,10 @@ func (d *driver) ask(command, group, argument string) error {
 	case "groups":
 		groups, err := d.client.Groups(ctx, group)
 		return answer(err, "groups", group, len(groups))
+	case "checkpoint":
+		found, err := d.client.Checkpoint(ctx, group)
+		found = cmp.Or(found, &tenure.Checkpoint{Value: "none"})
+		return answer(err, "checkpoint", group, found.Token, found.Value)
 	case "check":
 		current, err := d.client.CheckToken(ctx, group, uint64(number(argument)))
 		return answer(err, "checked", group, current)
@@ -207,8 +213,16 @@ func (d *driver) serve(group string, options options, selector func(context.Cont
 }
 
 func (d *driver) lead(group string, options options) error {
-	term, err := d.client.Lead(context.Background(), group, options.candidate()...)
-	if err != nil {
+	var term *tenure.Term
+	var err error
+	if options.has("wait") {
+		term, err = d.client.TryLead(context.Background(), group, milliseconds(options["wait"]), options.candidate()...)
+	} else {
+		term, err = d.client.Lead(context.Background(), group, options.candidate()...)
+	}
+	if errors.Is(err, tenure.ErrAnotherLeads) {
+		return answer(nil, "busy", group)
+	} else if err != nil {
 		return err
 	}
 	defer term.Release()
@@ -226,7 +240,13 @@ func workIfLeader(group string, latch *tenure.Latch, options options) error {
 }
 
 func work(ctx context.Context, term *tenure.Term, options options, began, ended string) error {
+	if term.Slot() >= 0 {
+		emit("slot", term.Group(), term.Slot())
+	}
 	emit(began, term.Group(), term.Token())
+	if options.has("restore") {
+		report(term.Group(), restore(term))
+	}
 	var held <-chan time.Time
 	if options.has("hold") {
 		held = time.After(milliseconds(options["hold"]))
@@ -239,11 +259,29 @@ func work(ctx context.Context, term *tenure.Term, options options, began, ended 
 	if options.has("linger") {
 		time.Sleep(milliseconds(options["linger"]))
 	}
+	if options.has("finally") {
+		report(term.Group(), save(term, options["finally"]))
+	}
 	emit(ended, term.Group(), term.Token(), cmp.Or[error](context.Cause(ctx), tenure.Resigned))
 	if options.has("fail") {
 		return errors.New("the task was told to fail")
 	}
 	return nil
+}
+
+func restore(term *tenure.Term) error {
+	value, found, err := term.Checkpoint()
+	if !found {
+		value = "none"
+	}
+	return answer(err, "restored", term.Group(), term.Token(), value)
+}
+
+func save(term *tenure.Term, value string) error {
+	if value == "-" {
+		value = ""
+	}
+	return answer(term.Save(value), "saved", term.Group(), term.Token(), value)
 }
 
 func (d *driver) leave(name string, candidates ...*candidate) {
@@ -302,6 +340,9 @@ func (o options) candidate() []tenure.Option {
 	chosen := []tenure.Option{tenure.WithValue(o["value"])}
 	if o.has("priority") {
 		chosen = append(chosen, tenure.WithPriority(int32(number(o["priority"]))))
+	}
+	if o.has("slots") {
+		chosen = append(chosen, tenure.WithSlots(number(o["slots"])))
 	}
 	if o.has("preempt") {
 		chosen = append(chosen, tenure.WithPreemption())
