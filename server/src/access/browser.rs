@@ -64,6 +64,12 @@ pub fn check_page(request: &Parts, entrance: Entrance, allowed_hosts: &[String])
     Ok(())
 }
 
+/// How a refusal asks for credentials. To a Basic challenge a browser answers with its own prompt, which cannot say why a
+/// token was refused, so the dashboard's data never has one.
+pub fn challenge(request: &Parts) -> &'static str {
+    if request.uri.path().starts_with("/api/") { r#"Bearer realm="Tenure""# } else { r#"Basic realm="Tenure""# }
+}
+
 fn is_ours(host: &[u8], allowed_hosts: &[String]) -> bool {
     let Ok(host) = Authority::try_from(host) else { return false };
     host.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok()

@@ -11,7 +11,7 @@ use axum::{
         header::{AUTHORIZATION, WWW_AUTHENTICATE},
         request::Parts,
     },
-    response::{IntoResponse, Redirect, Response},
+    response::{IntoResponse, Response},
 };
 use tenure_core::Refusal;
 use tonic::{Code, Status};
@@ -44,14 +44,14 @@ impl Denial {
         Self(Code::ResourceExhausted, StatusCode::TOO_MANY_REQUESTS, refusal.message)
     }
 
-    fn into_response(self, is_grpc: bool) -> Response {
+    fn into_response(self, is_grpc: bool, challenge: &'static str) -> Response {
         let Self(code, status, message) = self;
         if is_grpc {
             return Status::new(code, message).into_http();
         }
         let mut response = (status, message + "\n").into_response();
         if status == StatusCode::UNAUTHORIZED {
-            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static(r#"Basic realm="Tenure""#));
+            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static(challenge));
         }
         response
     }
@@ -70,10 +70,10 @@ impl Guard {
     /// Handlers find a [`Call`] among the request's extensions.
     pub async fn serve(&self, visitor: &Visitor, connection: &Arc<Connection>, request: Request) -> Response {
         let (head, body) = request.into_parts();
-        let is_grpc = browser::is_grpc(&head);
+        let (is_grpc, challenge) = (browser::is_grpc(&head), browser::challenge(&head));
         let mut response = self.pass(visitor, connection, head, body, is_grpc).await.unwrap_or_else(|denial| {
             debug!(from = %connection.peer().address(), cause = denial.2, "refused a request");
-            denial.into_response(is_grpc)
+            denial.into_response(is_grpc, challenge)
         });
         if !is_grpc {
             browser::isolate(response.headers_mut());
@@ -98,11 +98,7 @@ impl Guard {
         if audience == Audience::Callers {
             head.extensions.insert(Call::new(visitor, connection.peer().clone(), &head.headers)?);
         }
-        let has_token = head.headers.remove(AUTHORIZATION).is_some();
-        if head.uri.path() == routes::LOGIN {
-            let challenge = || Denial::unidentified("give a token as the password, with any user name");
-            return has_token.then(|| Redirect::to("./").into_response()).ok_or_else(challenge);
-        }
+        head.headers.remove(AUTHORIZATION);
         let body = if is_grpc { meter::request(body, connection.peer()) } else { Body::empty() };
         let Ok(response) = self.routes.clone().oneshot(Request::from_parts(head, body)).await;
         Ok(meter::response(response, stream))

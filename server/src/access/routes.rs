@@ -2,7 +2,8 @@
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Audience {
-    /// Probes, which have no credentials and learn only whether the broker is up.
+    /// Probes, which learn only whether the broker is up, and the dashboard's files, which hold its sign-in form and no
+    /// data.
     Anyone,
     /// Whoever is identified. Rights on groups are checked by [`Caller`](super::Caller).
     Callers,
@@ -32,11 +33,9 @@ pub fn rpc(path: &str) -> Option<Audience> {
 pub fn page(path: &str) -> Option<Audience> {
     match path {
         "/healthz" | "/readyz" => Some(Audience::Anyone),
-        "/" | "/dashboard.css" | "/dashboard.js" | "/icon.svg" | LOGIN => Some(Audience::Callers),
+        "/" | "/login" | "/dashboard.css" | "/icon.svg" | "/dashboard.js" | "/account.js" | "/address.js"
+        | "/api.js" | "/dom.js" | "/group.js" | "/groups.js" | "/times.js" => Some(Audience::Anyone),
         "/metrics" | "/api/state" | "/api/queue" | "/api/history" => Some(Audience::Callers),
         _ => None,
     }
 }
-
-/// Makes a browser ask for a token even where anonymous callers are let in.
-pub const LOGIN: &str = "/login";

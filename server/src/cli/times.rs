@@ -40,6 +40,9 @@ pub fn parse(text: &str) -> anyhow::Result<u64> {
 /// A time without a zone is local, and one without a date is the latest that has passed.
 fn parse_at<Z: TimeZone>(text: &str, now: &DateTime<Z>) -> anyhow::Result<DateTime<Utc>> {
     let text = text.trim().to_uppercase();
+    if text == "NOW" {
+        return Ok(now.to_utc());
+    }
     if let Some(length) = text.strip_suffix("AGO") {
         let length = chrono::Duration::from_std(duration::any(length.trim()).context(FORMS)?).ok();
         return length.and_then(|length| now.to_utc().checked_sub_signed(length)).context("that is too long ago");
@@ -83,6 +86,7 @@ mod tests {
             ("2027-01-02t03:00:00z", "02 03:00:00"),
             ("2027-01-02T03:00:00.001-05:00", "02 08:00:00.001"),
             ("2027-01-02 03:00 +0530", "01 21:30:00"),
+            ("now", "04 08:00:00"),
             ("1H 30M ago", "04 06:30:00"),
         ] {
             assert_eq!(parsed(text).unwrap(), utc, "{text}");

@@ -4,12 +4,14 @@ use axum::{
     Extension, Json, Router,
     extract::{Query as Params, State},
     http::header,
+    response::Redirect,
     routing::get,
 };
+use futures::future::OptionFuture;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use tenure_core::{
-    api::{Answer, Listing, Participant, Query, Reason, Summary},
+    api::{Answer, Listing, Participant, Query, Reason, SetSummary, Summary},
     history::{Alarm, Chronicle, Finding, Question, Term},
     limits,
     names::{GroupName, check_size},
@@ -19,15 +21,26 @@ use super::{Broker, Failure};
 use crate::{access::Call, grpc::ask};
 
 const GROUPS_SHOWN: usize = 50;
+/// A set's row has the shares of this many members. The others are shown when it is opened.
+const SHARES_SHOWN: usize = 6;
 const QUEUE_SHOWN: usize = 100;
 const LEADERLESS_SHOWN: usize = 50;
 
 pub(super) fn router() -> Router<Broker> {
     let file = |kind: &'static str, content: &'static str| get(([(header::CONTENT_TYPE, kind)], content));
+    let script = |content| file("text/javascript; charset=utf-8", content);
     Router::new()
         .route("/", file("text/html; charset=utf-8", include_str!("assets/index.html")))
+        .route("/login", get(async || Redirect::to("./#sign-in")))
         .route("/dashboard.css", file("text/css; charset=utf-8", include_str!("assets/dashboard.css")))
-        .route("/dashboard.js", file("text/javascript; charset=utf-8", include_str!("assets/dashboard.js")))
+        .route("/dashboard.js", script(include_str!("assets/dashboard.js")))
+        .route("/account.js", script(include_str!("assets/account.js")))
+        .route("/address.js", script(include_str!("assets/address.js")))
+        .route("/api.js", script(include_str!("assets/api.js")))
+        .route("/dom.js", script(include_str!("assets/dom.js")))
+        .route("/group.js", script(include_str!("assets/group.js")))
+        .route("/groups.js", script(include_str!("assets/groups.js")))
+        .route("/times.js", script(include_str!("assets/times.js")))
         .route("/icon.svg", file("image/svg+xml", include_str!("assets/icon.svg")))
         .route("/api/state", get(state))
         .route("/api/queue", get(queue))
@@ -39,33 +52,58 @@ pub(super) fn router() -> Router<Broker> {
 struct Search {
     search: String,
     after: String,
+    /// The set whose shards to list.
+    set: String,
 }
 
 /// Answers also while the store is away, which is when it is needed most.
 async fn state(
     State(broker): State<Broker>,
     Extension(call): Extension<Call>,
-    Params(Search { search, after }): Params<Search>,
+    Params(Search { search, after, set }): Params<Search>,
 ) -> Result<Json<Value>, Failure> {
-    check_size("search", &search, limits::GROUP_BYTES)?;
-    let listing =
-        Listing { prefixes: call.caller.observable(""), contains: search, after, size: GROUPS_SHOWN, fold_sets: false };
+    for (what, text) in [("search", &search), ("start of the page", &after), ("name of the set", &set)] {
+        check_size(what, text, limits::GROUP_BYTES)?;
+    }
+    let ask = async |query| ask(&call, &broker.engine, query).await.ok();
+    let prefix = if set.is_empty() { String::new() } else { format!("{set}/") };
+    let listing = Listing { prefixes: vec![prefix], contains: search, after, size: GROUPS_SHOWN, fold_sets: true };
+    // Of all names that start with the set's, its own sorts first.
+    let itself = Listing {
+        prefixes: vec![set.clone()],
+        contains: String::new(),
+        after: String::new(),
+        size: 1,
+        fold_sets: true,
+    };
+    let members = async {
+        let Answer::Page { groups, .. } =
+            OptionFuture::from((!set.is_empty()).then(|| ask(Query::List(itself)))).await??
+        else {
+            return None;
+        };
+        groups.into_iter().find(|group| group.name.as_str() == set).map(|group| summary(group, usize::MAX))
+    };
     let leaderless =
         Question::Leaderless { prefixes: vec![String::new()], after: String::new(), size: LEADERLESS_SHOWN };
-    let leaderless = match ask(&call, &broker.engine, Query::History(leaderless)).await {
-        Ok(Answer::History(Finding::Leaderless { groups, has_more })) => {
+    let (page, members, leaderless, drains) =
+        tokio::join!(ask(Query::List(listing)), members, ask(Query::History(leaderless)), ask(Query::Drains));
+    let page = match page {
+        Some(Answer::Page { groups, continues_after }) => json!({
+            "groups": groups.into_iter().map(|group| summary(group, SHARES_SHOWN)).collect::<Vec<_>>(),
+            "continuesAfter": continues_after.as_ref().map(GroupName::as_str),
+        }),
+        _ => Value::Null,
+    };
+    let leaderless = match leaderless {
+        Some(Answer::History(Finding::Leaderless { groups, has_more })) => {
             let group = |(name, it): &(GroupName, Alarm)| json!({ "name": name.as_str(), "alarm": alarm(*it) });
             json!({ "groups": groups.iter().map(group).collect::<Vec<_>>(), "hasMore": has_more })
         }
         _ => Value::Null,
     };
-    let page = match ask(&call, &broker.engine, Query::List(listing)).await {
-        Ok(Answer::Page { groups, continues_after }) => json!({
-            "groups": groups.into_iter().map(summary).collect::<Vec<_>>(),
-            "continuesAfter": continues_after.as_ref().map(GroupName::as_str),
-        }),
-        _ => Value::Null,
-    };
+    // Only a caller who may observe all groups is told of drains.
+    let drains = if let Some(Answer::Drains(hosts)) = drains { Some(hosts) } else { None };
     let (stats, readiness, identity) =
         broker.engine.inspect(|broker| (broker.stats(), broker.readiness(), broker.identity(None).ok())).await?;
     Ok(Json(json!({
@@ -82,7 +120,9 @@ async fn state(
             "candidacies": stats.candidacies,
         },
         "page": page,
+        "set": members,
         "leaderless": leaderless,
+        "drains": drains,
         "caller": {
             "name": call.caller.name(),
             "prefixes": call.caller.observable(""),
@@ -112,8 +152,18 @@ fn participant(Participant { id, handle, token, priority, value, stopping, drain
 "stopping": stopping.map(Reason::name), "drained": drained })
 }
 
-fn summary(Summary { name, leader, candidates, led_for, .. }: Summary) -> Value {
-    json!({ "name": name.as_str(), "leader": participant(leader), "candidates": candidates, "ledForMs": led_for.as_millis() })
+fn summary(Summary { name, leader, candidates, led_for, set }: Summary, most_shares: usize) -> Value {
+    let set = set.map(|SetSummary { count, slots, led, shares }| {
+        let shares = shares.into_iter().take(most_shares).map(|share| json!({ "id": share.id, "led": share.led }));
+        json!({ "count": count, "slots": slots, "led": led, "shares": shares.collect::<Vec<_>>() })
+    });
+    json!({
+        "name": name.as_str(),
+        "leader": participant(leader),
+        "candidates": candidates,
+        "ledForMs": led_for.as_millis(),
+        "set": set,
+    })
 }
 
 async fn history(

@@ -4,12 +4,11 @@ import http.server
 import threading
 
 import pytest
-from playwright.sync_api import expect
-
 from access.calls import code, fetch
 from lab import pb
 from lab.browser import browser_page
 from lab.policy import bearer, token, write_policy
+from playwright.sync_api import expect
 
 EVICT = "/tenure.v1.Leadership/Evict"
 EVICTION = pb.EvictRequest(group="g", candidate="leader").SerializeToString()
@@ -82,18 +81,62 @@ def test_chromium_gives_other_origins_nothing(lab, authority, other_port):
         assert "eviction" not in "".join(broker.process.stderr.history())
 
 
-def test_chromium_shows_the_dashboard_for_a_token(lab, policy):
-    write_policy(policy, root={"campaign": "*"}, viewer={"observe": "mine"})
+def sign_in(page, text):
+    expect(page.get_by_label("Bearer token")).to_be_focused()
+    page.get_by_label("Bearer token").fill(text)
+    page.keyboard.press("Enter")
+
+
+def test_the_form_says_why_a_token_is_refused_and_who_is_signed_in(lab, policy):
+    write_policy(policy, root={"campaign": "*"}, viewer={"observe": "mine"}, nobody={})
     broker = lab.broker(None, f"--policy={policy}")
     session = lab.session(broker, "leader", 30_000, metadata=bearer("root"))
     session.join_all(["mine/1", "theirs/1"])
     session.expect_many(2, "elected")
     with browser_page() as page:
-        login = {"username": "", "password": token("viewer")}
-        page = page.context.browser.new_page(http_credentials=login)
-        page.goto(f"http://{broker.address}/login")
-        expect(page.get_by_text("mine/1").first).to_be_visible()
+        # A Basic challenge would make a browser with a window open its own prompt.
+        challenges = set()
+        page.on("response", lambda response: challenges.add(response.headers.get("www-authenticate")))
+        page.goto(f"http://{broker.address}/?group=mine/1")
+        refusal = page.locator("#refusal")
+        expect(refusal).to_contain_text("this broker needs credentials")
+        sign_in(page, token("stranger"))
+        expect(refusal).to_have_text("Not signed in: the bearer token is unknown.")
+        sign_in(page, "pässword")
+        expect(refusal).to_contain_text("one word of printable ASCII")
+        sign_in(page, f" {token('viewer')} ")
+        expect(page.locator("#caller")).to_have_text("Signed in as viewer")
+        page.reload()
+        expect(page.locator("#terms li")).to_contain_text(["leader"])
         assert "theirs" not in page.content()
+        assert "hunter2" not in page.url + page.content()
+
+        write_policy(policy, root={"campaign": "*"}, rotated={"observe": "other"}, nobody={})
+        expect(refusal).to_contain_text("You have been signed out: the bearer token is unknown")
+        expect(page.locator("main")).to_be_hidden()
+        sign_in(page, token("rotated"))
+        expect(page.locator("#no-groups")).to_contain_text("You may see only names that start with other")
+        expect(page.locator("#group-notices")).to_contain_text("lacks the right observe")
+        assert "theirs" not in page.content()
+        expect(page.locator("#terms li")).to_have_count(0)
+        page.get_by_role("button", name="Sign out").click()
+        sign_in(page, token("nobody"))
+        expect(page.locator("#no-groups")).to_contain_text("has no right to observe any group")
+        assert challenges == {None, 'Bearer realm="Tenure"'}
+
+
+def test_an_anonymous_visitor_can_sign_in_to_see_more(lab, policy):
+    write_policy(policy, anonymous={"observe": "public"}, root={"campaign": "*"})
+    broker = lab.broker(None, f"--policy={policy}")
+    lab.session(broker, "leader", 30_000, metadata=bearer("root")).join("private").elected()
+    with browser_page() as page:
+        page.goto(f"http://{broker.address}/login")
+        page.get_by_role("button", name="Cancel").click()
+        expect(page.locator("#caller")).to_have_text("Not signed in")
+        expect(page.locator("#no-groups")).to_contain_text("No group that you may see has a candidate")
+        page.locator("header").get_by_role("button", name="Sign in").click()
+        sign_in(page, token("root"))
+        expect(page.locator("tr.group a")).to_have_text(["private"])
 
 
 def test_each_defence_holds_without_the_browsers_own(lab):

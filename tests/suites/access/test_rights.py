@@ -6,11 +6,11 @@ import re
 
 import grpc
 import pytest
+from access.calls import code, fetch, look_up
 from google.protobuf.descriptor_pool import DescriptorPool
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
-
-from access.calls import code, fetch, look_up
-from lab import ROOT, pb, refusal
+from lab import ROOT, pb, refusal, until
+from lab.cli import tenure
 from lab.policy import bearer, token, write_policy
 
 DENIED = grpc.StatusCode.PERMISSION_DENIED.value[0]
@@ -24,13 +24,18 @@ ON_A_GROUP = {
     "SaveCheckpoint": (pb.SaveCheckpointRequest(group="a/1", token=1), "campaign", "ABORTED"),
     "GetCheckpoint": (pb.GetCheckpointRequest(group="a/1"), "observe", "OK"),
     "DeleteCheckpoint": (pb.DeleteCheckpointRequest(group="a/1"), "administer", "OK"),
+    "GetHistory": (pb.GetHistoryRequest(group="a/1"), "observe", "OK"),
+    "DeleteHistory": (pb.DeleteHistoryRequest(name="a/1", is_prefix=True), "administer", "OK"),
+    "DismissLeaderless": (pb.DismissLeaderlessRequest(name="a/1"), "administer", "OK"),
     "Transfer": (pb.TransferRequest(group="a/1"), "administer", "FAILED_PRECONDITION"),
     "Evict": (pb.EvictRequest(group="a/1", candidate="x"), "administer", "NOT_FOUND"),
 }
 # The others have tests of their own, below or in the conformance suite, or say nothing of any group.
 OTHER_CALLS = {"Session", "Watch", "ListGroups", "ListCheckpoints", "GetCluster", "Drain", "Undrain", "ListDrains"}
+OTHER_CALLS |= {"ListHistory", "ListLeaderless"}
 PROBES = {"/healthz", "/readyz"}
-PAGES = {"/", "/dashboard.css", "/dashboard.js", "/icon.svg", "/metrics", "/api/state", "/api/queue"}
+FILES = {f"/{file.name}" for file in (ROOT / "server/src/http/assets").glob("*.*")} - {"/index.html"} | {"/"}
+PAGES = {"/metrics", "/api/state", "/api/queue", "/api/history"}
 
 
 @pytest.fixture
@@ -66,18 +71,21 @@ def test_every_call_but_health_needs_credentials(lab, broker):
     assert code(broker.api, f"{LEADERSHIP}Unlisted", metadata=bearer("root")) == "UNIMPLEMENTED"
 
 
-def test_every_page_but_the_probes_needs_credentials(broker):
+def test_every_page_with_data_needs_credentials(broker):
     source = "".join(file.read_text() for file in (ROOT / "server/src").rglob("*.rs"))
-    assert set(re.findall(r'\.(?:route|nest)(?:_service)?\(\s*"([^"]*)"', source)) == PAGES | PROBES
+    assert set(re.findall(r'\.(?:route|nest)(?:_service)?\(\s*"([^"]*)"', source)) == PAGES | PROBES | FILES | {
+        "/login"
+    }
 
     basic = base64.b64encode(f"any name:{token('root')}".encode()).decode()
     for path in PAGES:
         for credentials in [(), bearer("stranger")]:
             refused = fetch(broker, f"{path}?group=g", credentials)
-            assert (refused.status, refused.headers["www-authenticate"]) == (401, 'Basic realm="Tenure"'), path
+            scheme = "Basic" if path == "/metrics" else "Bearer"
+            assert (refused.status, refused.headers["www-authenticate"]) == (401, f'{scheme} realm="Tenure"'), path
         for header in [f"Basic {basic}", f"bearer  {token('root')}"]:
             assert fetch(broker, f"{path}?group=g", {"authorization": header}).status == 200, path
-    assert [fetch(broker, path).status for path in PROBES] == [200, 200]
+    assert {fetch(broker, path).status for path in PROBES | FILES} == {200}
     for path in ["/unlisted", "//metrics", "/healthz/../metrics", "/metrics/"]:
         assert fetch(broker, path).status == 404
 
@@ -125,7 +133,7 @@ def test_a_secret_does_not_stand_in_for_the_right(lab, broker, standing):
 
 def test_listings_and_the_dashboard_show_only_what_may_be_observed(lab, broker):
     groups = ["a/1", "a/1/x", "a/2", "b/1", "b/2", "c"]
-    root = session_of(lab, broker, "root")
+    root = session_of(lab, broker, "root", lease_ms=2000)
     root.join_all(groups)
     root.expect_many(len(groups), "elected")
 
@@ -139,18 +147,29 @@ def test_listings_and_the_dashboard_show_only_what_may_be_observed(lab, broker):
             assert page.next_page_token in names
             request.page_token = page.next_page_token
 
+    def listed_by_history(caller, *flags):
+        env = {"TENURE_BEARER_TOKEN": token(caller), "TENURE_BROKER": broker.address}
+        done = tenure("history", "--json", *flags, env=env)
+        assert done.returncode == 0, done.stderr
+        return [json.loads(line)["group"] for line in done.stdout.splitlines()]
+
     visible = {"root": groups, "observe": groups[:3], "elsewhere": ["a/1/x", "b/1", "b/2"], "nobody": []}
     for caller, names in visible.items():
         assert listed(caller) == names
         state = json.loads(fetch(broker, "/api/state", bearer(caller)).text)
         assert [group["name"] for group in state["page"]["groups"]] == names
-        assert sorted(term["group"] for term in state["terms"]) == names
-        assert [
-            name for name in groups if fetch(broker, f"/api/queue?group={name}", bearer(caller)).status == 200
-        ] == names
+        for page in ("queue", "history"):
+            assert [
+                it for it in groups if fetch(broker, f"/api/{page}?group={it}", bearer(caller)).status == 200
+            ] == names
+        assert listed_by_history(caller) == names
     assert listed("elsewhere", "a") == ["a/1/x"]
     assert listed("elsewhere", "b/2") == ["b/2"]
     assert listed("elsewhere", "c") == []
+
+    root.stop_renewing()
+    until(lambda: listed_by_history("root", "--leaderless") == groups, "all groups to be leaderless")
+    assert {caller: listed_by_history(caller, "--leaderless") for caller in visible} == visible
 
 
 def test_a_policy_gives_the_socket_nothing_unless_it_says_so(lab, broker):
@@ -170,7 +189,6 @@ def test_everyone_has_the_rights_of_anonymous_callers(lab, policy):
     assert visible(lab.api(broker.socket_address)) == ["public", "local"]
     assert visible(broker.api, bearer("known")) == ["public", "own"]
     assert look_up(broker.api, "public", bearer("stranger")) == "UNAUTHENTICATED"
-    assert [fetch(broker, "/login", credentials).status for credentials in [(), bearer("known")]] == [401, 303]
 
 
 def test_steering_is_logged_with_who_asked_and_no_token(lab, broker):
