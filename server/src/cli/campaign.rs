@@ -5,7 +5,7 @@ use std::convert::Infallible;
 use std::sync::Arc;
 
 use anyhow::Context;
-use futures::{Stream, StreamExt};
+use futures::{Stream, StreamExt, TryStreamExt};
 use tenure_client::{Client, Error, Event, Latch, Term};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpListener;
@@ -15,6 +15,7 @@ use super::exit::{self, Failure, Outcome};
 use super::gate::Gate;
 use super::lines;
 use super::options::{Candidacy, Common};
+use super::output::Line;
 use super::signals::Signals;
 
 const EXAMPLES: &str = "\
@@ -24,6 +25,7 @@ Examples:
   tenure campaign billing --id a
   tenure campaign database --value 10.0.0.7:5432 --priority 10 --preempt
   tenure campaign mail --shards 64
+  tenure campaign crawlers --slots 3
   tenure campaign web --http 127.0.0.1:8081";
 
 #[derive(clap::Args)]
@@ -38,7 +40,7 @@ pub struct Options {
     #[arg(long)]
     value_stdin: bool,
     /// Lead a fair share of the groups GROUP/0 to GROUP/N-1
-    #[arg(long, value_name = "N", conflicts_with_all = ["priority", "preempt", "value_stdin", "http"])]
+    #[arg(long, value_name = "N", conflicts_with_all = ["priority", "preempt", "value_stdin", "http", "slots"])]
     shards: Option<u32>,
     /// Answer HTTP at this HOST:PORT with 200 while leading, and 503 otherwise
     #[arg(long, value_name = "ADDRESS")]
@@ -82,8 +84,7 @@ async fn latch(
 ) -> anyhow::Result<()> {
     let join = |group: &String| Arc::new(client.latch(options.candidacy.candidate(group)));
     let latches: Vec<_> = options.groups.iter().map(join).collect();
-    let mut events =
-        futures::stream::select_all(latches.iter().map(|it| it.events().map(move |event| (it.group(), event))));
+    let mut events = futures::stream::select_all(latches.iter().map(|latch| event_lines(latch)));
     let gate = listener.map(|listener| {
         if let Ok(address) = listener.local_addr() {
             console.note(format_args!("answering on http://{address}/"));
@@ -96,9 +97,7 @@ async fn latch(
         closed = console.closed() => closed,
         _ = signals.next() => Ok(()),
     };
-    let last_events = events.for_each(async |(group, event)| {
-        _ = event.map(|event| console.event(lines::event(group, event)));
-    });
+    let last_events = events.for_each(async |line| _ = line.map(|line| console.event(line)));
     // No signal cuts this wait short, since returning closes the latch, and the successor would start at once (G9).
     if let Some(gate) = gate {
         gate.shut().await;
@@ -107,15 +106,29 @@ async fn latch(
     ended
 }
 
+/// The latch's events. Those of a slot's term name the slot's group.
+fn event_lines(latch: &Latch) -> impl Stream<Item = Result<Line, Error>> + Unpin {
+    let mut slot = None;
+    latch.events().map_ok(move |event| {
+        match event {
+            Event::Waiting => slot = None,
+            Event::Elected { token } => slot = latch.slot().filter(|_| latch.token() == Some(token)),
+            Event::Lost { .. } => {}
+        }
+        let group = slot.map_or_else(|| latch.group().to_owned(), |slot| format!("{}/{slot}", latch.group()));
+        lines::with_slot(lines::event(&group, event), slot)
+    })
+}
+
 /// Returns at the first refusal, or when evicted from the last group.
 async fn print_events(
-    events: &mut (impl Stream<Item = (&str, Result<Event, Error>)> + Unpin),
+    events: &mut (impl Stream<Item = Result<Line, Error>> + Unpin),
     mut groups: usize,
     console: &Console,
 ) -> Error {
-    while let Some((group, event)) = events.next().await {
+    while let Some(event) = events.next().await {
         match event {
-            Ok(event) => console.event(lines::event(group, event)),
+            Ok(line) => console.event(line),
             Err(eviction @ Error::Evicted { .. }) if groups > 1 => {
                 groups -= 1;
                 console.note(eviction);
@@ -153,8 +166,6 @@ async fn spread(
         closed = console.closed() => closed,
         _ = signals.next() => Ok(()),
     };
-    // Dropping a spread leaves its roster first, so that the broker hands it no more shards.
-    drop(sets);
     signals.or(client.close()).await;
     ended
 }

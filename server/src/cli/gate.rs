@@ -52,6 +52,9 @@ async fn respond(State(gate): State<Arc<Gate>>) -> Response {
     };
     let millis = good_for.as_millis() as u64;
     let term = [("tenure-token", token), ("tenure-valid-for-ms", millis)];
-    let body = Json(json!({ "group": group, "leader": true, "token": token, "valid_for_ms": millis }));
-    (never_cached, term, body).into_response()
+    let mut body = json!({ "group": group, "leader": true, "token": token, "valid_for_ms": millis });
+    if let Some(slot) = gate.latch.slot().filter(|_| gate.latch.token() == Some(token)) {
+        body["slot"] = slot.into();
+    }
+    (never_cached, term, Json(body)).into_response()
 }

@@ -1,7 +1,7 @@
 //! How events and leaders read, for people and as JSON.
 
 use serde_json::{Value, json};
-use tenure_client::{Event, Observation, Participant, Reason};
+use tenure_client::{Event, Observation, Participant, Reason, Term};
 
 use super::output::Line;
 
@@ -17,6 +17,15 @@ pub fn event(group: &str, event: Event) -> Line {
         ),
     };
     Line { text, json }
+}
+
+pub fn of_term(term: &Term, happening: Event) -> Line {
+    with_slot(event(term.group(), happening), term.slot())
+}
+
+pub fn with_slot(mut line: Line, slot: Option<u32>) -> Line {
+    slot.into_iter().for_each(|slot| line.json["slot"] = slot.into());
+    line
 }
 
 pub fn state(group: &str, observation: &Observation) -> Line {

@@ -1,6 +1,9 @@
 //! `tenure leader` and `tenure groups`.
 
+use std::collections::HashSet;
+
 use serde_json::json;
+use tenure_client::proto::{Set, Share};
 use tenure_client::{Client, Group, Participant};
 use tenure_core::names::Host;
 
@@ -70,7 +73,8 @@ fn queue_row((place, it): (usize, &Participant)) -> [String; 5] {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  tenure groups\n  tenure groups --prefix mail/ --json")]
+#[command(after_help = "A set is one entry, with each member's share. The prefix SET/ lists its shards or slots.\n\n\
+Examples:\n  tenure groups\n  tenure groups --prefix mail/ --json")]
 pub struct GroupsOptions {
     /// Only the groups whose names start with this
     #[arg(long, value_name = "TEXT")]
@@ -83,14 +87,20 @@ pub struct GroupsOptions {
 }
 
 pub async fn groups(GroupsOptions { prefix, leader, common }: GroupsOptions) -> Outcome {
-    let mut groups = common.client()?.groups(&prefix.unwrap_or_default()).await?;
+    let (client, prefix) = (common.client()?, prefix.unwrap_or_default());
+    let mut groups = client.groups_and_sets(&prefix).await?;
     if let Some(host) = leader {
-        groups.retain(|group| group.leader.as_ref().is_some_and(|leader| host.has(&leader.id)));
+        // The host leads shards, and not their set.
+        let sets: HashSet<_> = groups.iter().filter(|it| it.set.is_some()).map(|it| it.name.clone()).collect();
+        if !sets.is_empty() {
+            groups = client.groups(&prefix).await?;
+        }
+        groups.retain(|it| !sets.contains(&it.name) && it.leader.as_ref().is_some_and(|leader| host.has(&leader.id)));
     }
     if common.json {
         answer(groups.iter().map(group_json))?;
     } else {
-        answer(table(["GROUP", "LEADER", "TOKEN", "CANDIDATES", "VALUE"], groups.into_iter().map(group_row)))?;
+        answer(table(["GROUP", "LEADER", "TOKEN", "CANDIDATES", "VALUE"], groups.into_iter().flat_map(group_rows)))?;
     }
     Ok(exit::SUCCESS)
 }
@@ -102,11 +112,29 @@ fn marked_id(participant: &Participant) -> String {
 fn group_json(group: &Group) -> String {
     let mut state = lines::looked_up(&group.name, group.leader.as_ref());
     state.json["candidates"] = group.candidates.into();
+    if let Some(Set { count, slots, led, shares }) = &group.set {
+        let share = |Share { id, handle, count, led }: &Share| json!({ "id": id, "handle": handle, "count": count, "led": led });
+        state.json["state"] = "set".into();
+        state.json["set"] = json!({ "count": count, "slots": slots, "led": led, "members": shares.iter().map(share).collect::<Vec<_>>() });
+    }
     state.render(true)
 }
 
-fn group_row(group: Group) -> [String; 5] {
+/// A set's row, and then one for each member that has shards or a slot.
+fn set_rows(name: String, members: u32, Set { count, slots, led, shares }: Set) -> Vec<[String; 5]> {
+    let what = if slots { "slots" } else { "shards" };
+    let whole = [name, "(set)".into(), String::new(), members.to_string(), format!("{led} of {count} {what} are led")];
+    let row = |share: Share| {
+        [" ".into(), share.id, " ".into(), " ".into(), format!("leads {} of {} {what}", share.led, share.count)]
+    };
+    [whole].into_iter().chain(shares.into_iter().filter(|share| !slots || share.led > 0).map(row)).collect()
+}
+
+fn group_rows(group: Group) -> Vec<[String; 5]> {
+    if let Some(set) = group.set {
+        return set_rows(group.name, group.candidates, set);
+    }
     let leader = group.leader.unwrap_or_default();
     let token = lines::token(&leader).map(|token| token.to_string()).unwrap_or_default();
-    [group.name, marked_id(&leader), token, group.candidates.to_string(), leader.value]
+    vec![[group.name, marked_id(&leader), token, group.candidates.to_string(), leader.value]]
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use tenure::duration;
 use tenure_client::{Builder, Candidate, Client};
+use tenure_core::limits;
 
 use super::exit::Failure;
 use crate::arguments::trim;
@@ -94,6 +95,9 @@ pub struct Candidacy {
     /// Ask a sitting leader of lower priority to stop
     #[arg(long)]
     preempt: bool,
+    /// Let up to N lead at once, in the order of their arrival. Each leads one of the groups GROUP/0 to GROUP/N-1
+    #[arg(long, value_name = "N", conflicts_with_all = ["priority", "preempt"], value_parser = slots)]
+    slots: Option<u32>,
     /// Up to 1,024 bytes for observers to read, such as an address
     #[arg(long, value_name = "TEXT")]
     value: Option<String>,
@@ -114,6 +118,12 @@ impl Candidacy {
 
     pub fn candidate(&self, group: &str) -> Candidate {
         let value = self.value.clone().unwrap_or_default();
-        Candidate::new(group).priority(self.priority).preempt(self.preempt).value(value)
+        let candidate = Candidate::new(group).priority(self.priority).preempt(self.preempt).value(value);
+        self.slots.into_iter().fold(candidate, Candidate::slots)
     }
+}
+
+fn slots(text: &str) -> Result<u32, String> {
+    let count = text.parse().ok().filter(|count| (1..=limits::SHARDS).contains(count));
+    count.ok_or_else(|| format!("give a number from 1 to {}", limits::SHARDS))
 }

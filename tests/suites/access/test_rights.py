@@ -111,13 +111,13 @@ def test_a_join_without_the_right_is_refused_alone(lab, broker):
     session = session_of(lab, broker, "campaign")
     outside, inside = session.join_all(["b/1", "a/1"])
     inside.elected()
-    refused = [outside, session.join("a/2", spread=pb.Spread(set="b/set", shards=1))]
+    refused = [outside, session.join("b/set", membership=pb.Membership(count=1))]
     refused += [session_of(lab, broker, caller).join("a/1") for caller in ("observe", "administer")]
     for candidacy in refused:
         lost = candidacy.expect("lost").lost
         assert (lost.reason, lost.code) == (pb.REASON_REFUSED, DENIED)
         assert "lacks the right campaign" in lost.message
-    session.join("a/3", spread=pb.Spread(set="a/set", shards=1)).elected()
+    session.join("a/set", membership=pb.Membership(count=1)).expect("offer")
 
 
 @pytest.mark.parametrize("standing", [pb.STANDING_LEADING, pb.STANDING_ENDED])

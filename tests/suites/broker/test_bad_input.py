@@ -73,11 +73,12 @@ def test_every_call_refuses_a_bad_group_name(lab, broker, group, code):
         ("g", {"secret": b"s" * 65}, "secret"),
         ("g", {"value": "v" * 1025}, "value"),
         ("/shared/g", {"priority": 1}, "priorit"),
-        ("/shared/g", {"spread": pb.Spread(set="s", shards=1)}, "spread"),
-        ("s/0", {"spread": pb.Spread(set="s", shards=1), "priority": 1}, "priorit"),
-        ("s/0", {"spread": pb.Spread(set="s", shards=0)}, "shards"),
-        ("s/0", {"spread": pb.Spread(set="s", shards=100_001)}, "shards"),
-        ("s/0", {"spread": pb.Spread(set="", shards=1)}, "no name"),
+        ("/shared/g", {"membership": pb.Membership(count=1)}, "sets"),
+        ("s", {"membership": pb.Membership(count=1), "priority": 1}, "priorit"),
+        ("s", {"membership": pb.Membership(count=0)}, "shards"),
+        ("s", {"membership": pb.Membership(count=100_001, slots=True)}, "slots"),
+        ("s" * 253, {"membership": pb.Membership(count=11)}, "last of the shards"),
+        ("s/0", {"membership": pb.Membership(count=1), "member": 7}, "both"),
     ],
 )
 def test_a_bad_join_names_its_cause_and_leaves_the_stream_open(lab, broker, group, fields, cause):

@@ -1,104 +1,103 @@
-"""Sharing a set of shards among members on two brokers."""
+"""Sets and slots, with members on two brokers."""
 
-import collections
-import itertools
-
-from lab import pb, until
-
-SHARDS = [f"jobs/{index}" for index in range(1000)]
-SPREAD = pb.Spread(set="jobs", shards=len(SHARDS))
+from lab import pb, refusal, until
+from lab.members import Members
 
 
-class Fleet:
-    """Members that stop when asked and queue again, and the record of who led what."""
-
-    def __init__(self, lab, brokers):
-        self._lab = lab
-        self._brokers = itertools.cycle(brokers)
-        self._sessions = {}
-        self._candidacies = {}
-        self.leaders = {}
-        self.tokens = collections.defaultdict(list)
-
-    def add(self, name):
-        session = self._sessions[name] = self._lab.session(next(self._brokers), name, 12_000)
-        joined = session.join_all([*SHARDS, "jobs"], spread=SPREAD)
-        self._candidacies[name] = {candidacy.join.candidacy: candidacy for candidacy in joined}
-
-    def remove(self, name):
-        session, candidacies = self._sessions.pop(name), self._candidacies.pop(name).values()
-        self.leaders = {group: leader for group, leader in self.leaders.items() if leader != name}
-        roster_first = sorted(candidacies, key=lambda candidacy: candidacy.join.group != "jobs")
-        leaves = [pb.Leave(candidacy=candidacy.join.candidacy) for candidacy in roster_first]
-        session.send(leave=leaves[:1000])
-        session.send(leave=leaves[1000:])
-
-    def settle(self):
-        """Serves the members until their shares are fair, and returns how many terms began meanwhile."""
-        before = self._terms()
-        until(self._serve_until_fair, "fair shares", timeout=120)
-        return self._terms() - before
-
-    def _terms(self):
-        return sum(len(tokens) for tokens in self.tokens.values())
-
-    def _serve_until_fair(self):
-        events = [(name, event) for name, session in self._sessions.items() for event in session.events.drain()]
-        # Grants go first: one that came before this member let go must find the shard taken.
-        for name, event in sorted(events, key=lambda pair: not pair[1].HasField("elected")):
-            self._apply(name, event)
-        shares = collections.Counter(self.leaders.values())
-        spread = max(shares[name] for name in self._sessions) - min(shares[name] for name in self._sessions)
-        return not events and len(self.leaders) == len(SHARDS) and spread <= 1
-
-    def _apply(self, name, event):
-        candidacy = self._candidacies[name].get(event.candidacy)
-        if candidacy is None or (group := candidacy.join.group) == "jobs":
-            return
-        if event.HasField("elected"):
-            assert group not in self.leaders, f"{name} and {self.leaders[group]} both lead {group}"
-            self.leaders[group] = name
-            self.tokens[group].append(event.elected.token)
-        elif not event.HasField("waiting"):
-            assert event.stop.reason == pb.REASON_REBALANCED, event
-            del self.leaders[group], self._candidacies[name][event.candidacy]
-            candidacy.leave()
-            again = candidacy.session.join(group, spread=SPREAD)
-            self._candidacies[name][again.join.candidacy] = again
+def listed(broker, prefix=""):
+    return list(broker.api.stub.ListGroups(pb.ListGroupsRequest(prefix=prefix, fold_sets=True)).groups)
 
 
-def test_shares_are_fair_and_few_shards_move(lab, pair):
+def test_shares_are_even_few_shards_move_and_each_has_one_node(lab, pair):
+    """G1, G2, G8"""
+    fleet = Members(lab, pair)
+    for index in range(4):
+        fleet.add(f"m{index}", "spread jobs 200")
+        fleet.wait_until_even(200)
+    before = fleet.terms()
+    fleet.add("newcomer", "spread jobs 200")
+    fleet.wait_until_even(200)
+    assert fleet.terms() - before == 40
+    fleet.close("m1")
+    fleet.wait_until_even(200)
+    assert fleet.terms() - before == 80
+
+    until(lambda: sum(group.candidates for group in pair[0].api.groups()) == 204, "one node for each shard and member")
+    assert {group.name: group.leader.id for group in pair[0].api.groups("jobs/")} == fleet.leaders()
+    [entry] = listed(pair[1])
+    assert (entry.name, entry.candidates, entry.set.count, entry.set.led) == ("jobs", 4, 200, 200)
+    assert [(share.id, share.led) for share in entry.set.shares] == list(fleet.shares().items())
+    assert len(listed(pair[1], "jobs/")) == 100
+    fleet.check_terms()
+
+
+def test_a_fleet_changes_its_count_by_a_rolling_deploy(lab, pair):
     """G1, G2"""
-    fleet = Fleet(lab, pair)
-    fleet.add("member-0")
-    assert fleet.settle() == 1000
-    for index in range(1, 10):
-        fleet.add(f"member-{index}")
-    fleet.settle()
-    assert set(collections.Counter(fleet.leaders.values()).values()) == {100}
-
-    fleet.add("newcomer")
-    assert fleet.settle() <= 1.2 * (1000 // 11)
-
-    orphans = list(fleet.leaders.values()).count("member-3")
-    fleet.remove("member-3")
-    assert fleet.settle() <= 1.2 * orphans
-
-    assert {group.name: group.leader.id for group in pair[0].api.groups("jobs/")} == fleet.leaders
-    assert all(tokens == sorted(set(tokens)) for tokens in fleet.tokens.values())
+    fleet = Members(lab, pair)
+    for index in range(3):
+        fleet.add(f"24-{index}", "spread jobs 24")
+    for old, new in [(24, 36), (36, 18)]:
+        fleet.wait_until_even(old)
+        for index in range(3):
+            fleet.close(f"{old}-{index}")
+            fleet.add(f"{new}-{index}", f"spread jobs {new}")
+            wanted = {f"jobs/{shard}" for shard in range(new if index == 2 else max(old, new))}
+            until(lambda wanted=wanted: set(fleet.leaders()) == wanted, "a leader for each shard that is stood for")
+    fleet.wait_until_even(18)
+    fleet.check_terms()
 
 
-def test_a_shard_moves_only_after_its_leader_has_stopped(lab, pair):
-    """G1"""
-    groups, spread = ["pair/0", "pair/1", "pair"], pb.Spread(set="pair", shards=2)
+def test_a_shard_moves_only_after_its_leader_has_stopped_and_is_never_seen_vacant(lab, pair):
+    """G1, G7"""
+
+    def stand(session, shard):
+        return session.join(f"pair/{shard}", member=1)
+
+    membership = pb.Membership(count=2)
     first, second = lab.session(pair[0], "first"), lab.session(pair[1], "second")
-    held = first.join_all(groups, spread=spread)
-    first.expect_many(3, "elected")
-    wanted = second.join_all(groups, spread=spread)
-    [stop] = first.expect_many(1, "stop")
-    giver, taker = held[stop.candidacy - 1], wanted[stop.candidacy - 1]
-    for broker in pair:
-        assert broker.api.get_leader(giver.join.group).leader.id == "first"
+    first.join("pair", membership=membership)
+    held = [stand(first, event.offer.shard) for event in first.expect_many(2, "offer")]
+    first.expect_many(2, "elected")
+    seen = pair[1].api.observe("pair/0")
+    seen.take(lambda state: state.leader.id == "first", "the first leader")
+
+    taker = stand(second, second.join("pair", membership=membership).expect("offer").offer.shard)
+    assert held[0].expect("stop").stop.reason == pb.REASON_REBALANCED
+    assert pair[0].api.queue("pair/0") == ["first", "second"]
     assert "elected" not in taker.heard()
-    giver.leave()
+    held[0].leave()
     taker.elected()
+    seen.take(lambda state: state.leader.id == "second", "the second leader")
+    assert {state.state for state in seen.history()} == {pb.STATE_LED}
+    assert stand(second, 1).expect("lost").lost.reason == pb.REASON_REBALANCED
+
+
+def test_a_member_keeps_its_shards_when_its_broker_dies(lab, pair):
+    """G6"""
+    first = lab.driver("rust", pair, "first")
+    first.send("spread jobs 6")
+    first.expect_many(6, "elected")
+    pair[0].kill()
+    second = lab.driver("rust", pair[1], "second")
+    second.send("spread jobs 6")
+    second.expect_many(3, "elected")
+    assert [event.reason for event in first.expect_many(3, "lost")] == ["rebalanced"] * 3
+    second.leave("jobs")
+    first.expect_many(3, "elected")
+
+
+def test_a_transfer_names_a_member_that_can_take_the_shard(lab, pair):
+    fleet, api = Members(lab, pair), pair[0].api
+    fleet.add("wide", "spread jobs 4")
+    fleet.add("narrow", "spread jobs 2")
+    fleet.wait_until_even(4)
+    for group, to, code, cause in [
+        ("jobs/3", "narrow", "FAILED_PRECONDITION", "only for the first 2"),
+        ("jobs/3", "", "FAILED_PRECONDITION", "no waiting candidate"),
+        ("jobs/0", "nobody", "NOT_FOUND", "nobody"),
+        ("jobs", "", "FAILED_PRECONDITION", "is a set"),
+    ]:
+        status = refusal(api.transfer, group, to)
+        assert (status.code, cause in status.message) == (code, True), status
+    assert api.transfer("jobs/0", "wide").id == api.transfer("jobs/0", "wide").id == "wide"
+    until(lambda: fleet.shares() == {"wide": 3, "narrow": 1}, "one shard to have moved")

@@ -40,9 +40,8 @@ def test_a_broker_tells_its_limits_and_keeps_to_them(lab):
     limits = session.responses.take(lambda response: response.HasField("opened"), "opened").opened.limits
     assert (limits.renew_every.ToMilliseconds(), limits.patience.ToMilliseconds()) == (400, 400)
     name, value = "n" * limits.name_bytes, "v" * limits.value_bytes
-    spread = pb.Spread(set=name, shards=1)
     joins = [
-        pb.Join(candidacy=n, group=f"{n:0{len(name)}}", id=name, value=value, secret=bytes(64), spread=spread)
+        pb.Join(candidacy=n, group=f"{n:0{len(name)}}", id=name, value=value, secret=bytes(64))
         for n in range(1, limits.batch + 1)
     ]
     session.send(join=joins)

@@ -1,11 +1,7 @@
-"""Priorities, values, transfer, eviction and spreading."""
-
-import collections
-
-import pytest
+"""Priorities, values, transfer and eviction."""
 
 from conformance.checks import last_act, start_acting, terms, whole_term
-from lab import pb, until
+from lab import pb
 
 
 def test_the_highest_priority_leads_next_but_deposes_nobody(client, rival):
@@ -89,44 +85,3 @@ def test_an_evicted_latch_stays_out(client, broker):
     driver.lead("afterwards")
     assert terms(driver, "g") == whole_term(term, "evicted")
     assert broker.api.queue("g") == []
-
-
-def test_members_of_a_spread_lead_fair_shares(client, broker):
-    """G1, G2"""
-    first, second = client("first", wait=False), client("second", wait=False)
-    first.send("spread jobs 6")
-    assert {event.group for event in first.expect_many(6, "elected")} == {f"jobs/{index}" for index in range(6)}
-
-    second.send("spread jobs 6")
-    for taken in second.expect_many(3, "elected"):
-        given = first.expect("lost", taken.group)
-        assert given.reason == "rebalanced"
-        assert given.nanos < taken.nanos
-        assert given.token < taken.token
-    leaders = collections.Counter(group.leader.id for group in broker.api.groups("jobs/"))
-    assert leaders == {"first": 3, "second": 3}
-
-    second.leave("jobs")
-    first.expect_many(3, "elected")
-    assert len(first.seen("lost")) == 3
-    first.leave("jobs")
-    until(lambda: not broker.api.groups(), "the roster and the shards to empty")
-
-
-@pytest.mark.parametrize("group", ["jobs/0", "jobs"], ids=["shard", "roster"])
-def test_one_eviction_ends_a_members_whole_spread(client, broker, group):
-    """G3, G8"""
-    first, second = client("first", wait=False), client("second", wait=False)
-    first.send("spread jobs 4")
-    first.expect_many(4, "elected")
-    second.send("spread jobs 4")
-    second.expect_many(2, "elected")
-    until(lambda: [each.candidates for each in broker.api.groups("jobs")] == [2] * 5, "both to stand for every shard")
-
-    broker.api.evict(group, "first")
-    first.expect("error", "jobs", "ABORTED")
-    first.expect_many(4, "lost")
-    second.expect_many(2, "elected")
-    until(lambda: [each.candidates for each in broker.api.groups("jobs")] == [1] * 5, "the first to leave them all")
-    assert not second.seen("lost")
-    first.lead("afterwards")

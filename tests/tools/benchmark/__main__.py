@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmark import alone, compare, failover, growth, report, saving, sharing
+from benchmark import alone, compare, failover, growth, report, saving, sets, sharing
 from benchmark.parts import Size
 from lab import Lab
 
@@ -31,6 +31,11 @@ CASES: list[Callable[[Lab, Size], Iterator[report.Comparison | tuple[str, str]]]
     failover.hosts,
     failover.overload,
     alone.spreading,
+    sets.large_set,
+    sets.doubling,
+    sets.set_moves,
+    sets.resizing,
+    sets.odd_sets,
     alone.languages,
     alone.idle,
     alone.busy,

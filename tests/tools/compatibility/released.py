@@ -117,12 +117,30 @@ def test_a_released_client_works_with_this_broker(lab, store, language):
     old.send("evict g new")
     assert old.expect("elected", "g").token > new.expect("elected", "g").token > first.token
 
-    old.send("spread set 4")
-    old.expect_many(4, "elected")
-    new.send("spread set 4")
-    until(lambda: [group.leader.id for group in broker.api.groups("set/")].count("new") == 2, "fair shares")
     old.send("close")
     old.expect("closed", "-")
+
+
+@pytest.mark.parametrize("language", LANGUAGES)
+def test_released_and_new_members_never_own_a_shard_together(lab, store, language):
+    """G1, G2: a released member is a plain candidate, which keeps what it leads and takes what becomes free."""
+    broker = lab.broker(store)
+    first, new = old_driver(lab, language, [broker], "first"), lab.driver("rust", broker, "new")
+    first.send("spread set 4 linger=200")
+    first.expect_many(4, "elected")
+    new.send("spread set 6 linger=200")
+    assert {event.group for event in new.expect_many(2, "elected")} == {"set/4", "set/5"}
+    first.send("leave set")
+    for taken in new.expect_many(4, "elected"):
+        given = first.expect("lost", taken.group)
+        assert (given.nanos < taken.nanos, given.token < taken.token) == (True, True)
+
+    first.send("spread set 6")
+    until(lambda: [group.candidates for group in broker.api.groups("set/")] == [2] * 6, "it to queue for each shard")
+    new.send("leave set")
+    for taken in first.expect_many(6, "elected"):
+        given = new.expect("lost", taken.group)
+        assert (given.nanos < taken.nanos, given.token < taken.token) == (True, True)
 
 
 def test_the_released_command_line_works_with_this_broker(lab, any_store):

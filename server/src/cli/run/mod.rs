@@ -17,7 +17,8 @@ use self::once::Once;
 use super::options::{Candidacy, Common};
 
 const EXAMPLES: &str = "\
-COMMAND starts on election, with TENURE_GROUP and the fencing token TENURE_TOKEN set. Signals are forwarded to it, \
+COMMAND starts on election, with TENURE_GROUP and the fencing token TENURE_TOKEN set, and with --slots also TENURE_SLOT. \
+Signals are forwarded to it, \
 and its exit status is passed on. When the lead is lost, it and all that it spawned get TERM, then KILL, and are \
 dead before a successor starts; `tenure run` then queues again. \
 When renewals fail, TERM comes at the stop margin, and KILL halfway from there to the deadline. \
@@ -25,6 +26,7 @@ When a whole machine is frozen, only the token protects.
 
 Examples:
   tenure run billing -- ./worker --verbose
+  tenure run restarts --slots 2 -- systemctl restart web
   tenure run cleanup --wait 0 -- ./cleanup
   tenure run backup --once \"$(date -u +%F)\" -- ./backup
   tenure run reports --lease 10s --stop-margin 4s --grace 8s -- python reports.py";
@@ -48,7 +50,7 @@ pub struct Options {
     wait: Option<Duration>,
     /// Run the command once for this key, such as a date, on whichever host; the others exit with its status. The
     /// group's checkpoint remembers the last 32 keys
-    #[arg(long, value_name = "KEY", value_parser = ledger::key)]
+    #[arg(long, value_name = "KEY", value_parser = ledger::key, conflicts_with = "slots")]
     once: Option<String>,
     /// Run the key again if its last run has failed
     #[arg(long, requires = "once")]

@@ -37,7 +37,7 @@ impl Wrapper {
     /// Runs the command, and releases the term when its tree is dead. Gives an exit status, or none to queue again.
     pub(super) async fn take_turn(&mut self, term: Term, id: &str) -> anyhow::Result<Option<u8>> {
         let token = term.token();
-        self.console.event(lines::event(term.group(), Event::Elected { token }));
+        self.console.event(lines::of_term(&term, Event::Elected { token }));
         let mut turn = Turn::default();
         // Dropping a term releases it, which a panic must not do while the command runs.
         let term = ManuallyDrop::new(term);
@@ -55,7 +55,7 @@ impl Wrapper {
         let timed_out =
             turn.interrupt.is_none() && matches!(report, Ok(Some(Report::Stopped { .. } | Report::TooLate)));
         let reason = term.stop_reason().unwrap_or(if timed_out { Reason::Expired } else { Reason::Resigned });
-        self.console.event(lines::event(term.group(), Event::Lost { token, reason }));
+        self.console.event(lines::of_term(&term, Event::Lost { token, reason }));
         match (report?, turn.interrupt) {
             (Some(Report::CannotStart { errno }), _) => {
                 Err(program::cannot_start(&self.options.command[0], io::Error::from_raw_os_error(errno)).into())

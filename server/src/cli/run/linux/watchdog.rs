@@ -52,6 +52,8 @@ pub(super) fn spawn(term: &Term, grace: Duration, command: &[OsString]) -> io::R
         .args(command)
         .env("TENURE_GROUP", term.group())
         .env("TENURE_TOKEN", term.token().to_string())
+        .env_remove("TENURE_SLOT")
+        .envs(term.slot().map(|slot| ("TENURE_SLOT", slot.to_string())))
         .spawn()?;
     Ok((Pid::from_child(&watchdog), link))
 }

@@ -2,6 +2,7 @@
 
 mod fleet;
 mod saves;
+mod sets;
 
 use std::{
     collections::VecDeque,
@@ -54,6 +55,9 @@ async fn main() -> Result<()> {
             let (other, zookeeper) = load.group.split_once('@').context("give the group as OTHER_BROKER@ZOOKEEPER")?;
             saves::run(&load.broker, other, zookeeper, load.count, load.rounds).await
         }
+        // For these two, BROKER may be a list, and GROUP is the number of shards.
+        "set-start" => sets::start(&load.broker, load.group.parse()?, load.count, load.rounds).await,
+        "set-double" => sets::double(&load.broker, load.group.parse()?, load.count).await,
         "queue" => load.queue().await,
         "lookups" => load.lookups().await,
         _ => bail!("no case is named {case:?}"),
