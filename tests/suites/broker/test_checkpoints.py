@@ -70,6 +70,26 @@ def test_a_successor_that_is_granted_early_waits_for_the_last_save(lab, store):
         assert reading.result() == "last"
 
 
+def test_a_save_that_reaches_the_store_after_its_term_changes_nothing(lab, store):
+    """G10"""
+    link = lab.link(store.servers)
+    slow, other = lab.broker(store.via(link.address)), lab.broker(store)
+    first = lab.session(other, "first").join("g")
+    old = first.elected()
+    second = lab.session(other, "second").join("g")
+    slow.api.save("g", old, "in time")
+
+    link.hold()
+    with ThreadPoolExecutor() as pool:
+        saving = pool.submit(refusal, slow.api.save, "g", old, "too late")
+        first.leave()
+        new = second.elected()
+        assert other.api.checkpoint("g", new) == "in time"
+        link.release()
+        assert saving.result().code == "ABORTED"
+    assert other.api.checkpoint("g", new) == "in time"
+
+
 def test_a_save_that_was_overtaken_is_not_written(lab, any_store):
     """G10"""
     broker = lab.broker(any_store)
