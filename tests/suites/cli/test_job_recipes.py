@@ -9,7 +9,11 @@ RECIPES = manual.blocks("docs/recipes.md", "console")
 
 @pytest.mark.parametrize(
     ("heading", "steps_before"),
-    [("Skip a job that is already running", 1), ("Run a cron job once across hosts", 1), ("Resume from a checkpoint", 4)],
+    [
+        ("Skip a job that is already running", 1),
+        ("Run a cron job once across hosts", 1),
+        ("Resume from a checkpoint", 4),
+    ],
 )
 def test_recipe_through_the_death_of_a_broker(lab, store, heading, steps_before):
     """G6, G10"""
