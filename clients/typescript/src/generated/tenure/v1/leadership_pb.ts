@@ -2336,7 +2336,8 @@ export const StateSchema: GenEnum<State> = /*@__PURE__*/
  *   that is renewed by a healthy one before its deadline. Only a handover under way may be redone.
  * - G7 Observers are not left stale. They get the present state first, then changes in order; "vacant" and
  *   "unknown" are said, not implied by silence.
- * - G8 Nothing is left behind. When a candidacy ends, its nodes, watches and memory go.
+ * - G8 Nothing is left behind. When a candidacy ends, its nodes, watches and memory go. Only checkpoints, drains and
+ *   history outlive candidacies.
  * - G9 Work gets time to stop. A planned move waits for a live holder to finish. After a latch has answered "I lead",
  *   no successor starts for the client's stop margin, unless that process closes the latch or dies.
  * - G10 Checkpoints are fenced. A save takes effect only while its leader's node heads the store's queue, and a leader
