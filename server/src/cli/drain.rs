@@ -67,7 +67,7 @@ async fn list(client: &Client, json: bool) -> Outcome {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "No lead moves back, except to a candidate that preempts and to even out a spread set.\n\n\
+#[command(after_help = "No lead moves back, except to a candidate that preempts and to even out a set.\n\n\
                         Example:\n  tenure undrain web-1")]
 pub struct UndrainOptions {
     /// The host that may lead again
