@@ -26,6 +26,10 @@ def excess(cluster, groups):
     directories = 10 + shelves + bool(groups)
     # The records' directory, and each broker's record, pulse and enrolment.
     directories += 1 + 3 * BROKERS
+    with cluster.store.client() as zookeeper:
+        # The history has a limit of its own.
+        history = zookeeper.exists("/tenure/history")
+        directories += 1 + history.numChildren if history else 0
     figures = {
         "ephemeral nodes": (len(paths), BROKERS + shelves * CANDIDATES),
         "other nodes": (servers[0].metric("zk_znode_count") - len(paths), directories),

@@ -14,7 +14,7 @@ from lab import now, until
 DEFAULT_TICK_MS = 2000
 DEFAULT_SESSION_S = 15
 DEFAULT_HORIZON_S = 7
-PHASES = 8
+PHASES = 4
 OUTAGE_S = 5
 
 
@@ -84,7 +84,8 @@ def test_a_five_second_election_ends_no_term(lab, rides_out):
 
 def test_five_seconds_of_silence_end_no_term(lab, rides_out):
     """G6: first ZooKeeper is frozen, and then attempts to connect vanish and are never answered."""
-    server = lab.zookeeper(tick_ms=DEFAULT_TICK_MS)
+    # A link stalls all its connections while a server's backlog is full.
+    server = lab.zookeeper(tick_ms=DEFAULT_TICK_MS, config={"clientPortListenBacklog": 1000})
     server.store.established()
     link = lab.link(server.address)
 

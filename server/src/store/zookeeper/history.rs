@@ -10,7 +10,7 @@ use std::{
 };
 
 use anyhow::bail;
-use futures::future::try_join_all;
+use futures::future::{join3, try_join_all};
 use zookeeper_client::{Client, Error};
 
 use super::{
@@ -77,19 +77,25 @@ impl History {
     pub async fn find_gap(&self, client: &Client, layout: &Layout) -> anyhow::Result<Option<String>> {
         // What is noted after the server has caught up may not have reached it yet.
         let Memory { record, changes, stamps } = self.memory().clone();
-        proof::catch_up(client, &layout.record()).await?;
-        let Some(known) = record else { return Ok(None) };
+        let (path, writes) = (layout.record(), Vec::from_iter(changes.into_iter().chain(stamps)));
+        let Some(known) = record else { return Ok(proof::catch_up(client, &path).await.map(|()| None)?) };
         let compare = async {
-            let found = match client.get_data(&layout.record()).await {
-                Err(Error::NoNode) => return Ok(Some(format!("{} is missing", layout.record()))),
+            // The server takes these in order. They go out together, because the heartbeats wait for this check.
+            let (caught_up, reply, traces) = join3(
+                proof::catch_up(client, &path),
+                async { client.get_data(&path).await },
+                try_join_all(writes.iter().map(|(path, zxid)| has_trace(client, path, *zxid))),
+            )
+            .await;
+            caught_up?;
+            let found = match reply {
+                Err(Error::NoNode) => return Ok(Some(format!("{path} is missing"))),
                 reply => layout.parse_record(reply)?,
             };
             if let Some(gap) = gap_between(&known, &found) {
                 return Ok(Some(gap));
             }
-            let writes: Vec<_> = changes.into_iter().chain(stamps).collect();
-            let traces = try_join_all(writes.iter().map(|(path, zxid)| has_trace(client, path, *zxid))).await?;
-            let lost = writes.iter().zip(traces).find(|(_, has_trace)| !has_trace);
+            let lost = writes.iter().zip(traces?).find(|(_, has_trace)| !has_trace);
             Ok(lost.map(|((path, zxid), _)| format!("transaction {zxid:#x}, which changed {path}, is missing")))
         };
         in_time(client, "the check of its data", compare).await

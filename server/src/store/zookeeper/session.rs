@@ -3,6 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context as _, anyhow, bail};
+use futures::future::join;
 use tenure_core::Time;
 use tokio::time::Instant;
 use zookeeper_client::{Client, Error, SessionInfo};
@@ -143,8 +144,10 @@ async fn resume(
     if let Err(cause) = check_same_session(client, session) {
         return Ok(Err(cause));
     }
+    // A probe changes nothing, so it need not wait for the check.
+    let probes = join(proof::probe(client, &registration.pulse), proof::probe(client, node));
     check_store(context, client).await?;
-    match tokio::join!(proof::probe(client, &registration.pulse), proof::probe(client, node)) {
+    match probes.await {
         (Err(error), _) if registration.take_error(&error) => return Ok(Err(registration.ended().await)),
         (_, Err(Error::NoNode)) => return Ok(Err(anyhow!("its node {node} is gone"))),
         (pulse, own) => pulse.and(own)?,
