@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import ROOT
+from lab import ROOT, now, seconds_between
 from lab.certificates import Authority
 from packages.trial import lead_in_turn, output, repository
 
@@ -132,6 +132,37 @@ def test_a_close_that_could_not_wait_is_finished_before_the_process_exits(lab, p
     leader.send(moment)
     assert leader.wait() == 0
     assert broker.api.queue("g") == ["waiter"]
+
+
+@pytest.mark.parametrize("work", ["task", "listener", "block"])
+def test_a_normal_exit_resigns_when_the_work_has_stopped(lab, python, work):
+    """G5, G9"""
+    broker, leader, _ = start_leading(lab, python, "exiting.py", work)
+    leader.send("exit")
+    leader.expect_line("stopping")
+    assert broker.api.queue("g") == ["leader", "waiter"]
+    leader.send("return")
+    assert leader.wait() == 0
+    assert broker.api.queue("g") == ["waiter"]
+
+
+def test_a_normal_exit_honours_a_latchs_last_yes(lab, python):
+    """G9"""
+    _, leader, waiter = start_leading(lab, python, "exiting.py", "latch")
+    leader.send("exit")
+    waiter.elected()
+    elected_by, stop_margin = now(), 0.5
+    assert seconds_between(int(leader.expect_line("asked", "True").split()[1]), elected_by) >= stop_margin
+    assert leader.wait() == 0
+
+
+def test_a_normal_exit_resigns_for_an_event_loop_that_has_stopped(lab, python):
+    """G5"""
+    broker, leader, _ = start_leading(lab, python, "exiting.py", "loop")
+    leader.send("exit")
+    assert leader.wait() == 0
+    assert broker.api.queue("g") == ["waiter"]
+    assert not leader.stderr.history()
 
 
 def test_it_leads_under_gevent_beside_many_observers(lab, python):

@@ -1,27 +1,21 @@
 """What the API for threads and the API for asyncio have in common."""
 
-import atexit
 import os
-import weakref
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from tenure import _brokers
+from tenure import _brokers, _closing, _fork
 from tenure._clock import now
 from tenure._connection import Connection
 from tenure._credentials import Credentials
-from tenure._error import Closed, InvalidArgument
+from tenure._error import InvalidArgument
 from tenure._options import Candidate, Options, check_credentials, configure
-from tenure._pool import log
-from tenure._term import Entrant, may_wait_for, wait_for
-from tenure._waiting import Steps, Until, block
+from tenure._term import Entrant
+from tenure._waiting import Steps, Until
 from tenure.v1 import leadership_pb2 as pb
 
 File = str | os.PathLike[str]
 AnyEntrant = TypeVar("AnyEntrant", bound=Entrant)
-
-# Those whose closer could not wait. It may exit next, and the successor should not have to wait for the lease.
-_closing: weakref.WeakSet[Connection] = weakref.WeakSet()
 
 
 class BaseClient:
@@ -52,6 +46,7 @@ class BaseClient:
         self.id: str = config.id
         self._connection = Connection(Options(config, places, credentials, tie_to_process))
         self._lookups = self._connection.lookups
+        _closing.connections.add(self._connection)
 
     def _join(self, group: str, candidate: Candidate) -> pb.Join:
         if unknown := candidate.keys() - Candidate.__optional_keys__:
@@ -67,6 +62,7 @@ class BaseClient:
 
     def _enter(self, entrant: AnyEntrant) -> AnyEntrant:
         self._connection.check(is_new_work=True)
+        _fork.refuse_in_master()
         self._connection.discovery.start()
         try:
             entrant.enter()
@@ -96,28 +92,3 @@ def _counted(count: int, what: str) -> int:
     if not 1 <= count <= 100_000:
         raise InvalidArgument(f"the number of {what} must be from 1 to 100,000, not {count}")
     return count
-
-
-def close(connection: Connection) -> Steps[None]:
-    entrants: set[Entrant] = set()
-
-    def signal() -> None:
-        entrants.update(connection.members)
-        connection.watch.refuse_all(Closed())
-        connection.session.close(now())
-        for entrant in entrants:
-            entrant.close()
-
-    connection.is_closing = True
-    connection.do(signal)
-    if not may_wait_for(connection, entrants):
-        return _closing.add(connection)
-    left = yield from wait_for(connection, entrants)
-    if not (yield Until(connection.changes, lambda: connection.error, left())) and connection.session.seats.holds:
-        log.warning("the client is closed, and goes on leading until its terms are released")
-
-
-@atexit.register
-def _finish_closing() -> None:
-    for connection in list(_closing):
-        block(close(connection))

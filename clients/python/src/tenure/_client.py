@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import inspect
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import Message
 
 from tenure import _checkpoint
-from tenure._base import BaseClient, close
+from tenure._base import BaseClient
+from tenure._closing import close
 from tenure._latch import BaseLatch, LatchEntrant
 from tenure._observer import BaseObserver, S
 from tenure._options import Candidate
+from tenure._pool import log
+from tenure._schedule import Schedule, period_of
 from tenure._selector import BaseSelector, TaskEntrant
 from tenure._spread import Member
 from tenure._term import BaseTerm, TermEntrant, close_entrant, work_here
@@ -136,6 +141,28 @@ class Client(BaseClient, _Closing):
         """Runs `task` on a worker thread in each term; it must return soon after `term.stopping`."""
         join, launch = self._join(group, candidate), functools.partial(_launch, task)
         return Selector(self._enter(TaskEntrant(self._connection, join, Term, launch, requeue)))
+
+    def every(
+        self, group: str, seconds: float, job: Callable[[Term, datetime], object], **candidate: Unpack[Candidate]
+    ) -> Selector:
+        """Calls `job(term, tick)` on a worker thread of the group's leader, at most once for each tick.
+
+        The ticks are the multiples of `seconds` since 1970. A tick runs late if its time finds no leader or a busy one,
+        and is dropped when the next is due. The group's checkpoint holds the last tick, so the job must not save.
+        """
+        period = period_of(seconds, candidate)
+
+        def task(term: Term) -> None:
+            schedule = Schedule(term, period)
+            while tick := block(schedule.claim()):
+                try:
+                    job(term, tick)
+                except Exception:
+                    log.exception("the job of %r failed", group)
+
+        if inspect.iscoroutinefunction(job):
+            raise TypeError("a coroutine function needs tenure.aio.Client")
+        return self.select(group, task, **candidate)
 
     def spread(
         self, name: str, shards: int, task: Callable[[Term], object], **candidate: Unpack[Candidate]

@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 
 from grpc import StatusCode
 
+from tenure import _fork
 from tenure._channel import Channel
 from tenure._clock import MILLISECOND, SECOND, earliest, now
 from tenure._discovery import Discovery
@@ -76,7 +77,7 @@ class Connection:
 
     def check(self, is_new_work: bool = False) -> None:
         if self.is_forked():
-            raise Closed("this client belongs to the parent process")
+            raise Closed(f"this client belongs to the parent process; {_fork.ADVICE}")
         if self.error:
             raise self.error.with_traceback(None)
         if is_new_work and self.is_closing:
@@ -197,6 +198,8 @@ class Connection:
 
     def _run(self) -> None:
         while not self.error:
+            if self.is_forked():  # Under gevent this is a greenlet, which a fork copies. The sockets are the parent's.
+                return
             try:
                 self._turn()
             except Exception as cause:
@@ -264,9 +267,7 @@ class Connection:
         def leave() -> None:
             time.sleep(self.options.config.stop_margin / SECOND)
             for entrant in entrants:
-                entrant.close()
-                for term in list(entrant.terms):
-                    entrant.release(term)
+                entrant.release_all()
 
         for entrant in entrants:
             entrant.abandon()

@@ -21,20 +21,28 @@ class LatchEntrant(Entrant, Mailbox[Event]):
         Entrant.__init__(self, connection, join)
         Mailbox.__init__(self, connection, join.group, listener, submit)
         self._announced = 0  # The token of an `Elected` that has no `Lost` yet.
+        self._asked_at = 0
 
     def token(self) -> int | None:
         return None if self.is_closed or self.connection.is_closing else self.connection.token(self.key, is_held=False)
 
+    def ask(self) -> int | None:
+        """The token, for a caller that may rely on it for the stop margin."""
+        self._refuse_child()
+        self._asked_at = now()
+        return self.token()
+
+    def relied_on_at(self) -> int:
+        """The latest time at which work that holds no term may have been told "yes". A listener's lasts until now."""
+        return now() if self._listener else self._asked_at
+
     def slot(self) -> int | None:
-        if self.connection.is_forked():
-            return None
+        self._refuse_child()
         with self.connection.lock:
-            return self.connection.session.seats.slot(self.key) if self.token() else None
+            return self.connection.session.seats.slot(self.key) if self.ask() else None
 
     def wait_for_term(self, timeout: float | None) -> Steps[bool]:
-        if self.connection.is_forked():
-            self.connection.check()
-        in_time = yield Until(self.changes, lambda: self.is_closed or self.token(), timeout)
+        in_time = yield Until(self.changes, lambda: self.ask() or self.is_closed, timeout)
         if self.is_closed:
             raise self.error or Closed(f"no longer a candidate in {self.join.group!r}")
         return in_time
@@ -42,6 +50,7 @@ class LatchEntrant(Entrant, Mailbox[Event]):
     @contextlib.contextmanager
     def hold(self, kind: type[T]) -> Iterator[T | None]:
         """Gives a term that lasts until the block ends, or None if the latch does not lead."""
+        self._refuse_child()
         held: list[T] = []
 
         def take() -> None:
@@ -64,8 +73,17 @@ class LatchEntrant(Entrant, Mailbox[Event]):
             # Within a signal handler `take` may not have had its turn yet, so this must come after it.
             self.connection.do(give_back)
 
+    def abandon(self) -> None:
+        self._asked_at = self.relied_on_at()
+        self._listener, self._is_delivering = None, False  # Its event loop will deliver nothing more.
+        super().abandon()
+
+    def is_idle(self) -> bool:
+        """Whether its listener has heard all events."""
+        return not self._is_delivering
+
     def is_settled(self) -> bool:
-        return super().is_settled() and not self._is_delivering
+        return super().is_settled() and self.is_idle()
 
     def apply(self, notice: Notice) -> None:
         if notice.kind == "waiting":
@@ -76,6 +94,11 @@ class LatchEntrant(Entrant, Mailbox[Event]):
         if self._announced:
             self._on_stop(self._announced, Reason.EXPIRED)
         super().end(error)
+
+    def _refuse_child(self) -> None:
+        """A silent "no" in each forked worker would leave the work undone."""
+        if self.connection.is_forked():
+            self.connection.check()
 
     def _on_elected(self, token: int) -> None:
         self._announced = token
@@ -113,12 +136,12 @@ class BaseLatch:
 
     def is_leader(self) -> bool:
         """Do I lead? Answered from the clock, without I/O. A "yes" is good for the stop margin."""
-        return self._entrant.token() is not None
+        return self._entrant.ask() is not None
 
     @property
     def token(self) -> int | None:
         """The fencing token while the latch leads, else None."""
-        return self._entrant.token()
+        return self._entrant.ask()
 
     @property
     def slot(self) -> int | None:

@@ -102,10 +102,13 @@ class Seats:
             self.leave(seat)
         self.advance(now, seat)
 
-    def hold(self, key: int) -> None:
-        if term := self._seats[key].term:
-            term.holds += 1
-            self.holds += 1
+    def hold(self, key: int) -> int | None:
+        """Adds a hold to the seat's term, if it has one, and returns its token."""
+        if not (seat := self._seats.get(key)) or not seat.term:
+            return None
+        seat.term.holds += 1
+        self.holds += 1
+        return seat.term.token
 
     def release(self, now: int, key: int, token: int) -> None:
         """One piece of work that held this term has returned. A seat that is no latch is given up with that."""

@@ -55,7 +55,7 @@ class BaseSelector:
     def _wait_closed(self) -> Steps[None]:
         entrant = self._entrant
         if entrant.connection.is_forked():
-            return
+            entrant.connection.check()
         yield Until(entrant.changes, entrant.is_finished)
         if entrant.error:
             raise entrant.error

@@ -14,7 +14,6 @@ from tenure._error import Closed, TenureError, check_size
 from tenure._seat import Notice
 from tenure._values import Reason
 from tenure._waiting import Changes, Steps, Until, countdown
-from tenure._watchdog import is_exiting
 from tenure.v1 import leadership_pb2 as pb
 
 # However short the limit of a wait, a broker gets this many seconds to say who leads.
@@ -109,6 +108,12 @@ class Entrant:
                 self._changed()
 
         self.connection.do(release)
+
+    def release_all(self) -> None:
+        """Closes it, and releases the terms of work that can never return."""
+        self.close()
+        for term in list(self.terms):
+            self.release(term)
 
     def close(self) -> None:
         self.is_closed = True
@@ -262,10 +267,14 @@ def may_wait_for(connection: Connection, entrants: Collection[Entrant]) -> bool:
 
 def wait_for(connection: Connection, entrants: Collection[Entrant]) -> Steps[Callable[[], float | None]]:
     """Waits for closed entrants' work, then up to a lease for the broker and listeners. Returns that countdown."""
+
+    def is_given_up() -> bool:
+        """A task that does not return must not hold up an exit once the client has stopped renewing."""
+        return connection.error is not None and connection.watchdog.is_exiting()
+
     others = [entrant for entrant in entrants if entrant is not listening_to.get()]
     for entrant in others:
-        # A task that does not return must not hold up an exit once the client has stopped renewing.
-        yield Until(entrant.changes, lambda: entrant.is_finished() or (connection.error and is_exiting()))  # noqa: B023
+        yield Until(entrant.changes, lambda: entrant.is_finished() or is_given_up())  # noqa: B023
     left = countdown(connection.options.config.lease / SECOND)
     for entrant in others:
         yield Until(entrant.changes, entrant.is_settled, left())

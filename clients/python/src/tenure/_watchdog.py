@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from tenure._term import Entrant
 
 
-def is_exiting() -> bool:
+def _have_threads_ended() -> bool:
     """Whether the program's threads have all ended, so that only exit handlers and daemon threads still run."""
     # Where Python is embedded, the thread that counts as the main one may end long before the process does.
     shutting_down = getattr(threading, "_SHUTTING_DOWN", False)
@@ -46,8 +46,8 @@ class Watchdog:
 
     def tick(self, now: int) -> list[Entrant]:
         """Returns the entrants whose event loop has been closed since the last tick."""
-        if self._exit_began is None and is_exiting():
-            self._exit_began = now
+        if _have_threads_ended():
+            self.begin_exit(now)
         orphans: list[Entrant] = []
         for loop, watch in list(self._loops.items()):
             if loop.is_closed():
@@ -56,6 +56,17 @@ class Watchdog:
                 watch.asked_at = now
                 call_soon(loop, watch.answer)
         return orphans
+
+    def begin_exit(self, now: int) -> None:
+        if self._exit_began is None:
+            self._exit_began = now
+
+    def is_exiting(self) -> bool:
+        return self._exit_began is not None or _have_threads_ended()
+
+    def stranded(self) -> list[Entrant]:
+        """The entrants whose event loop is not running."""
+        return [entrant for loop, watch in self._loops.items() if not loop.is_running() for entrant in watch.entrants]
 
     def exit_hangs(self, now: int) -> bool:
         return self._is_overdue(now, self._exit_began)

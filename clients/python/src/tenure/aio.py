@@ -11,16 +11,20 @@ import contextlib
 import functools
 import inspect
 from collections.abc import AsyncIterator, Awaitable, Callable
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from google.protobuf.message import Message
 
 from tenure import _checkpoint
-from tenure._base import AnyEntrant, BaseClient, close
+from tenure._base import AnyEntrant, BaseClient
+from tenure._closing import close
 from tenure._latch import BaseLatch, LatchEntrant
 from tenure._mailbox import Listener, Submit
 from tenure._observer import BaseObserver, S
 from tenure._options import Candidate
+from tenure._pool import log
+from tenure._schedule import Schedule, period_of
 from tenure._selector import BaseSelector, TaskEntrant
 from tenure._spread import Member
 from tenure._term import BaseTerm, TermEntrant, close_entrant, work_here
@@ -138,6 +142,27 @@ class Client(BaseClient, _Closing):
         join = self._join(group, candidate)
         return Selector(self._enter(TaskEntrant(self._connection, join, Term, _launcher(task), requeue)))
 
+    def every(
+        self,
+        group: str,
+        seconds: float,
+        job: Callable[[Term, datetime], Awaitable[object]],
+        **candidate: Unpack[Candidate],
+    ) -> Selector:
+        """See `tenure.Client.every`. The job is not cancelled when it must stop, since nobody would repeat its tick."""
+        period, join = period_of(seconds, candidate), self._join(group, candidate)
+
+        async def task(term: Term) -> None:
+            schedule = Schedule(term, period)
+            while tick := await run(schedule.claim()):
+                try:
+                    await job(term, tick)
+                except Exception:
+                    log.exception("the job of %r failed", group)
+
+        launch = _launcher(task, is_cancelled_on_stop=False)
+        return Selector(self._enter(TaskEntrant(self._connection, join, Term, launch, requeue=True)))
+
     def spread(self, name: str, shards: int, task: Task, **candidate: Unpack[Candidate]) -> Selector:
         join = self._join_set(name, shards, candidate)
         return Selector(self._enter(Member(self._connection, join, Term, _launcher(task))))
@@ -192,18 +217,18 @@ def _on_this_loop(listener: Listener | None) -> Submit:
     return functools.partial(call_soon, asyncio.get_running_loop()) if listener else lambda job: None
 
 
-def _launcher(task: Task) -> Callable[[TaskEntrant[Term], Term], None]:
+def _launcher(task: Task, is_cancelled_on_stop: bool = True) -> Callable[[TaskEntrant[Term], Term], None]:
     loop = asyncio.get_running_loop()
 
     def start(entrant: TaskEntrant[Term], term: Term) -> None:
-        serving = loop.create_task(_serve(task, entrant, term))
+        serving = loop.create_task(_serve(task, entrant, term, is_cancelled_on_stop))
         _tasks.add(serving)
         serving.add_done_callback(_tasks.discard)
 
     return lambda entrant, term: call_soon(loop, lambda: start(entrant, term))
 
 
-async def _serve(task: Task, entrant: TaskEntrant[Term], term: Term) -> None:
+async def _serve(task: Task, entrant: TaskEntrant[Term], term: Term, is_cancelled_on_stop: bool) -> None:
     is_due = entrant.is_due(term)
 
     async def work() -> None:
@@ -211,8 +236,9 @@ async def _serve(task: Task, entrant: TaskEntrant[Term], term: Term) -> None:
             await task(work_here(term))
 
     working, stopping = asyncio.create_task(work()), asyncio.create_task(term.wait())
-    # A loop that shuts down cancels both, and a second cancellation would cut the cleanup of the work short.
-    stopping.add_done_callback(lambda done: done.cancelled() or working.cancel())
+    if is_cancelled_on_stop:
+        # A loop that shuts down cancels both, and a second cancellation would cut the cleanup of the work short.
+        stopping.add_done_callback(lambda done: done.cancelled() or working.cancel())
     try:
         await asyncio.wait([working])
     except asyncio.CancelledError:  # The event loop is shutting down.

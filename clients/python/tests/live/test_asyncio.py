@@ -163,3 +163,34 @@ def test_a_loop_that_shuts_down_lets_a_task_clean_up(group):
     asyncio.run(main())
     asyncio.run(client.close())
     assert steps == [True]
+
+
+def test_a_cancelled_task_saves_its_position_for_the_next_holder_of_its_slot(group):
+    """G10"""
+
+    async def scenario(client, rival):
+        started = asyncio.Event()
+
+        async def task(term):
+            try:
+                assert await term.checkpoint() is None
+                started.set()
+                await asyncio.Future()
+            finally:
+                await term.save("41")
+
+        client.select(group, task, slots=1)
+        await started.wait()
+        with pytest.raises(TimeoutError):
+            async with rival.lead(group, slots=1, timeout=0):
+                pytest.fail("two leaders")
+        await client.close()
+        async with rival.lead(group, slots=1, timeout=0) as term:
+            assert (term.group, term.slot, await term.checkpoint()) == (f"{group}/0", 0, "41")
+        assert (await rival.checkpoint(term.group)).token < term.token
+        latch = rival.latch(group, slots=1)
+        assert await latch.wait() and latch.slot == 0
+        await latch.close()
+        assert latch.slot is None
+
+    run(scenario)

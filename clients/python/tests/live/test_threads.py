@@ -179,10 +179,11 @@ def test_a_forked_child_neither_leads_nor_resigns(group, rival):
                 assert latch.is_leader()
                 assert rival.check_token(group, term.token)
             else:
-                assert not (term.is_valid() or latch.is_leader())
+                assert not term.is_valid()
                 assert term.wait()
-                with pytest.raises(tenure.Closed, match="parent"):
-                    client.latch(group)
+                for call in latch.is_leader, latch.wait, lambda: latch.run_if_leader(id), lambda: client.latch(group):
+                    with pytest.raises(tenure.Closed, match=r"parent.*post_worker_init"):
+                        call()
                 with tenure.Client() as own, own.lead(f"{group}/child", timeout=PATIENCE) as childs:
                     assert childs.is_valid()
         verdict = 0
