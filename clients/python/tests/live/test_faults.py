@@ -7,6 +7,7 @@ import grpc
 import pytest
 
 import tenure
+from tenure._clock import now
 from tenure._session import Session
 from tenure._wire import Wire
 
@@ -68,3 +69,15 @@ def test_an_interrupt_in_the_midst_of_sending_loses_no_message_and_no_term(clien
         client._connection.do(close)
     assert successor.wait(PATIENCE)
     assert kept.token == token
+
+
+def test_a_shards_task_that_outlasts_its_lease_is_not_started_twice(client, group):
+    """G1"""
+    terms, may_return, connection = queue.SimpleQueue(), threading.Event(), client._connection
+    with client.spread(group, 1, lambda term: (terms.put(term), may_return.wait(PATIENCE), term.wait())):
+        old = terms.get(timeout=PATIENCE)
+        connection.do(lambda: connection.session.seats.expire_all(now()))
+        with pytest.raises(queue.Empty):
+            terms.get(timeout=0.5)
+        may_return.set()
+        assert terms.get(timeout=PATIENCE).token > old.token
