@@ -9,8 +9,10 @@ import static org.junit.jupiter.api.Assertions.assertTrue;
 import io.grpc.Status;
 import java.io.EOFException;
 import java.nio.channels.spi.AbstractInterruptibleChannel;
+import java.time.Duration;
 import java.util.List;
 import java.util.Optional;
+import java.util.OptionalInt;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ForkJoinPool;
@@ -253,6 +255,20 @@ class BrokerIT {
             });
     selector.start();
     assertEquals("last true", heard.take());
+  }
+
+  @Test
+  void latchKnowsItsSlot() throws Exception {
+    Candidate oneOfTwo = Candidate.DEFAULT.withSlots(2);
+    Term first = client.tryLead("slots", oneOfTwo, Duration.ZERO).orElseThrow();
+    LeaderLatch latch = new LeaderLatch(client, "slots", oneOfTwo);
+    latch.start();
+    latch.await();
+    assertEquals(OptionalInt.of(1 - first.getSlot().orElseThrow()), latch.getSlot());
+    assertEquals(Optional.empty(), client.tryLead("slots", oneOfTwo, Duration.ZERO));
+    latch.close();
+    assertEquals(OptionalInt.empty(), latch.getSlot());
+    first.close();
   }
 
   @Test
