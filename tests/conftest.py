@@ -7,6 +7,7 @@ from lab import LANGUAGES, Lab
 from lab.certificates import Authority
 from lab.driver import build
 from lab.names import Names
+from lab.postgres import Postgres
 
 # A shell's background job, or nohup, ignores these, and the processes under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -27,10 +28,33 @@ def shared_zookeeper():
         yield lab.zookeeper()
 
 
+@pytest.fixture(scope="session")
+def shared_postgres():
+    """The same for PostgreSQL."""
+    with Lab() as lab:
+        yield Postgres(lab)
+
+
 @pytest.fixture
-def store(shared_zookeeper):
-    """A ZooKeeper store without groups."""
-    return shared_zookeeper.store.isolated().established()
+def store(request):
+    """A store without groups. It is in ZooKeeper, except in the second run of a test marked `postgres_too`."""
+    return request.getfixturevalue(f"shared_{getattr(request, 'param', 'zookeeper')}").store.isolated().established()
+
+
+def pytest_generate_tests(metafunc):
+    marks = {mark.name for mark in metafunc.definition.iter_markers()}
+    if "store" in metafunc.fixturenames and "postgres_too" in marks and "zookeeper_only" not in marks:
+        metafunc.parametrize("store", ["zookeeper", "postgres"], indirect=True)
+
+
+def pytest_collection_modifyitems(items):
+    """A client cannot tell the stores apart, so one language is enough on PostgreSQL."""
+
+    def is_redundant(item):
+        chosen = getattr(getattr(item, "callspec", None), "params", {})
+        return "postgres" in (chosen.get("store"), chosen.get("any_store")) and chosen.get("language", "rust") != "rust"
+
+    items[:] = [item for item in items if not is_redundant(item)]
 
 
 @pytest.fixture
@@ -39,10 +63,12 @@ def new_store(shared_zookeeper):
     return shared_zookeeper.store.isolated()
 
 
-@pytest.fixture(params=["embedded", "zookeeper"])
+@pytest.fixture(params=["embedded", "zookeeper", "postgres"])
 def any_store(request):
-    """Runs a test on both stores: None means the embedded one."""
-    return request.getfixturevalue("store") if request.param == "zookeeper" else None
+    """Runs a test on each store: None means the embedded one."""
+    if request.param == "embedded":
+        return None
+    return request.getfixturevalue(f"shared_{request.param}").store.isolated().established()
 
 
 @pytest.fixture

@@ -4,13 +4,21 @@ import contextlib
 import http.client
 from collections.abc import Callable
 from pathlib import Path
+from typing import Protocol
 
 from lab.api import Api
 from lab.paths import TENURE
 from lab.ports import free_port
 from lab.process import Process
 from lab.waiting import PATIENCE, until
-from lab.zookeeper import Store
+
+
+class AnyStore(Protocol):
+    """A store that several brokers can share, in ZooKeeper or in PostgreSQL."""
+
+    def flags(self) -> list[str]: ...
+
+    def via(self, *addresses: str) -> "AnyStore": ...
 
 
 class Broker:
@@ -19,7 +27,12 @@ class Broker:
     process: Process
 
     def __init__(
-        self, spawn: Callable[[list[str]], Process], folder: Path, store: Store | None, flags: list[str], socket: bool
+        self,
+        spawn: Callable[[list[str]], Process],
+        folder: Path,
+        store: AnyStore | None,
+        flags: list[str],
+        socket: bool,
     ) -> None:
         self.port = free_port()
         self.address = f"127.0.0.1:{self.port}"

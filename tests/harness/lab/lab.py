@@ -9,7 +9,7 @@ from typing import Any, Self, TypeVar
 import grpc
 
 from lab.api import Api, Metadata, Session
-from lab.broker import Broker
+from lab.broker import AnyStore, Broker
 from lab.cli import Cli
 from lab.driver import Driver, build
 from lab.link import Link
@@ -103,7 +103,7 @@ class Lab:
 
     def broker(
         self,
-        store: Store | None = None,
+        store: AnyStore | None = None,
         *flags: str,
         socket: bool = False,
         env: Environment | None = None,
@@ -111,7 +111,7 @@ class Lab:
         start: bool = True,
         wait: bool = True,
     ) -> Broker:
-        """A broker on that ZooKeeper store, or with None on an embedded store of its own."""
+        """A broker on that store, or with None on an embedded store of its own."""
         broker: Broker = Broker(
             lambda argv: self.process(f"broker {broker.port}", [*under, *argv], env),
             self.folder(),

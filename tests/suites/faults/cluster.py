@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from faults.history import SECOND, History, stop_margin
 from faults.scenes import WiredEnsemble
 from lab import Driver, Lab, Link, Process, now
+from lab.broker import AnyStore
 from lab.zookeeper import QUICK_START
 
 TICK, LEASE, SESSION = 0.5, 4.0, 10.0
@@ -16,7 +17,7 @@ TICK, LEASE, SESSION = 0.5, 4.0, 10.0
 PROMPT, STALE = 4.0, 10.0
 BROKERS, CANDIDATES, OBSERVERS = 3, 4, 2
 # A selector that takes turns, a latch in a shared path, and a latch with priorities, values and transfers.
-TURNS, SHARED, STEERED = LASTING = ("turns", "/shared/latch", "steered")
+TURNS, SHARED, STEERED = ("turns", "/shared/latch", "steered")
 STEP = 0.1
 
 
@@ -32,19 +33,20 @@ class Seat:
 
 
 class Cluster:
+    """It runs on ZooKeeper. A subclass for another store replaces the two settings and the two methods for servers."""
+
+    lasting: tuple[str, ...] = (TURNS, SHARED, STEERED)
+    broker_flags: tuple[str, ...] = ("--share=/shared",)
+
     def __init__(self, lab: Lab, seed: int) -> None:
         self._lab, self._random, self._numbers = lab, random.Random(seed), itertools.count()
         self.history = History(PROMPT, STALE)
         # A transfer overrides the queue's order, so this group answers for G1 to G3 alone.
         self.history.add("fault", group=STEERED, until=2**62)
-        jvm = (*QUICK_START, "-Dznode.container.checkIntervalMs=500")
-        self.wired = WiredEnsemble(lab, tick_ms=round(TICK * 1000), jvm=jvm)
-        self.servers = self.wired.ensemble.servers
-        self.store = replace(self.wired.ensemble.store, session_ms=round(SESSION * 1000))
-        self.store_links = [[lab.link(server.address) for server in self.servers] for _ in range(BROKERS)]
+        store, addresses = self.start_store(lab)
+        self.store_links = [[lab.link(address) for address in addresses] for _ in range(BROKERS)]
         self.brokers = [
-            lab.broker(self.store.via(*(link.address for link in links)), "--share=/shared")
-            for links in self.store_links
+            lab.broker(store.via(*(link.address for link in links)), *self.broker_flags) for links in self.store_links
         ]
         roles = [False] * CANDIDATES + [True] * OBSERVERS
         self.seats = [Seat([lab.link(broker) for broker in self.brokers], observes) for observes in roles]
@@ -53,11 +55,22 @@ class Cluster:
         for seat in self.seats:
             self.fill(seat)
 
+    def start_store(self, lab: Lab) -> tuple[AnyStore, list[str]]:
+        """Returns the store, and the addresses of its servers."""
+        jvm = (*QUICK_START, "-Dznode.container.checkIntervalMs=500")
+        self.wired = WiredEnsemble(lab, tick_ms=round(TICK * 1000), jvm=jvm)
+        self.servers = self.wired.ensemble.servers
+        self.store = replace(self.wired.ensemble.store, session_ms=round(SESSION * 1000))
+        return self.store, [server.address for server in self.servers]
+
+    def servers_not_serving(self) -> list[Process]:
+        return [server.process for server in self.servers if not server.mode()]
+
     def fill(self, seat: Seat) -> None:
         name, links = f"client{next(self._numbers)}", self._random.sample(seat.links, BROKERS)
         seat.driver, seat.groups = self._lab.driver("rust", links, name, round(LEASE * 1000), wait=False), set()
         self._drivers.append(seat.driver)
-        for group in LASTING:
+        for group in self.lasting:
             if seat.observes:
                 self.history.add("observe", who=name, group=group)
                 seat.driver.send("observe", group)
@@ -118,5 +131,5 @@ class Cluster:
     def not_serving(self) -> list[Process]:
         for broker in self.brokers:
             assert broker.process.running, broker.process.report()
-        servers = [server.process for server in self.servers if not server.mode()]
+        servers = self.servers_not_serving()
         return servers + [broker.process for broker in self.brokers if broker.api.health() != "SERVING"]

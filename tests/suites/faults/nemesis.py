@@ -43,13 +43,16 @@ class Nemesis:
         layers = [
             [self.kill_client, self.pause_client, self.isolate_client, self.break_client_link],
             [self.kill_broker, self.stop_broker, self.pause_broker, self.isolate_broker, self.break_store_link],
-            [self.kill_server, self.pause_server, self.isolate_server],
+            self.server_faults(),
         ]
         episodes = [[fault] for layer in layers for fault in layer]
         episodes += [[self._random.choice(layer) for layer in layers[:depth]] for depth in (2, 2, 3)]
         episodes += [[self.kill_host], [self.kill_host]]
         # A broker's death clears up after its dead clients, so one client dies after the last broker has.
         return [*self._random.sample(episodes, len(episodes)), [self.kill_candidate]]
+
+    def server_faults(self) -> list[Callable[[], Iterator[Excuse]]]:
+        return [self.kill_server, self.pause_server, self.isolate_server]
 
     def strike(self, faults: list[Callable[[], Iterator[Excuse]]]) -> None:
         """Holds the faults for a moment, for about a lease, or for longer than a ZooKeeper session."""

@@ -1,19 +1,10 @@
 """Seeded faults under constant churn, judged by the checker. `tests/suites/faults/run soak` keeps it going."""
 
-import contextlib
-import os
-import statistics
-from pathlib import Path
-
 import pytest
 
-from faults.cluster import BROKERS, CANDIDATES, LASTING, PROMPT, Cluster
-from faults.history import SECOND
+from faults.cluster import BROKERS, CANDIDATES, Cluster
 from faults.nemesis import Nemesis
-from lab import now, seconds_between, until
-
-SEED = int(os.environ.get("TENURE_FAULTS_SEED", "1"))
-MINUTES = float(os.environ.get("TENURE_FAULTS_MINUTES", "0"))
+from faults.soak import MINUTES, SEED, soak
 
 
 def excess(cluster, groups):
@@ -41,48 +32,8 @@ def excess(cluster, groups):
     return [f"{found} {what}, not {most}: {paths}" for what, (found, most) in figures.items() if found > most]
 
 
-def leftovers(cluster, groups):
-    found = []
-
-    def are_gone():
-        found[:] = excess(cluster, groups)
-        return not found
-
-    with contextlib.suppress(TimeoutError):
-        until(are_gone, "leftovers to go")
-    if found:
-        with cluster.store.client() as zookeeper:
-            found += [f"{shelf} has {zookeeper.get_children(shelf)}" for shelf in ("/tenure/groups", "/tenure/notes")]
-    return found
-
-
-def has_grown(samples, slack):
-    """Compares the last third of a run with the peak before it."""
-    third = len(samples) // 3
-    return third > 1 and statistics.median(samples[-third:]) > max(samples[:-third]) + slack
-
-
 @pytest.mark.timeout(60 * MINUTES + 600)
 def test_no_fault_breaks_a_guarantee(lab):
     """G1 to G9"""
-    print(f"seed {SEED}")
-    cluster, began, left, memory, files = Cluster(lab, SEED), now(), [], [], []
-    nemesis, steady = Nemesis(cluster, SEED), cluster.brokers[0].process
-    while not left and (not memory or seconds_between(began, now()) < 60 * MINUTES):
-        for faults in nemesis.deck():
-            cluster.churn(1)
-            nemesis.strike(faults)
-        # With nothing to excuse them, the checker holds the last seconds to every guarantee.
-        cluster.churn((nemesis.quiet_from - now()) / SECOND + 1.5 * PROMPT)
-        cluster.end_brief_groups()
-        left = leftovers(cluster, len(LASTING))
-        memory.append(steady.resident_mib())
-        files.append(len(list(Path(f"/proc/{steady.pid}/fd").iterdir())))
-        print(f"{seconds_between(began, now()):5.0f} s: the first broker has {memory[-1]:.1f} MiB, {files[-1]} files")
-
-    for seat in cluster.seats:
-        cluster.retire(seat)
-    until(lambda: cluster.collect() == 0, "the clients to exit")
-    left += leftovers(cluster, 0)
-    left += [f"{samples} grew" for samples, slack in [(memory, 1), (files, 6)] if has_grown(samples, slack)]
-    print(cluster.history.judge(left))
+    cluster = Cluster(lab, SEED)
+    soak(cluster, Nemesis(cluster, SEED), lambda groups: excess(cluster, groups))

@@ -42,6 +42,13 @@ def test_the_zookeeper_page(lab, store):
     lab.process("broker", [TENURE, *argv[1:], "--listen=127.0.0.1:0"]).expect_log("INFO serving")
 
 
+def test_the_postgres_page(lab, shared_postgres):
+    [command], password = manual.blocks("docs/postgres.md", "sh").values(), lab.folder() / "password"
+    password.write_text("unused\n")
+    command = re.sub(r"db\d:5432", shared_postgres.address, command).replace("/etc/tenure/password", str(password))
+    lab.process("broker", [TENURE, *shlex.split(command)[1:], "--listen=127.0.0.1:0"]).expect_log("INFO serving")
+
+
 def test_the_manual_has_every_option_of_the_broker():
     def options(text):
         return set(re.findall(r"--[a-z][a-z-]+", text))

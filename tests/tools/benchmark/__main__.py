@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmark import alone, compare, failover, growth, report, saving, sets, sharing
+from benchmark import alone, compare, failover, growth, postgres, report, saving, sets, sharing
 from benchmark.parts import Size
 from lab import Lab
 
@@ -13,6 +13,9 @@ CASES: list[Callable[[Lab, Size], Iterator[report.Comparison | tuple[str, str]]]
     compare.handover,
     compare.crash,
     compare.scale,
+    postgres.postgres_handover,
+    postgres.postgres_crash,
+    postgres.postgres_scale,
     alone.capacity,
     alone.queue,
     growth.priorities,

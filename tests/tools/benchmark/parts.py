@@ -7,11 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lab import Lab
-from lab.broker import Broker
+from lab.broker import AnyStore, Broker
 from lab.driver import Event, build
 from lab.paths import ROOT, TENURE
 from lab.process import Process
-from lab.zookeeper import Store
 
 LONG = 300.0
 
@@ -86,7 +85,7 @@ def samples(finishing: Candidate) -> dict[str, list[float]]:
     return by_name
 
 
-def broker(lab: Lab, store: Store | None, address: str | None = None, flags: Iterable[str] = ()) -> Broker:
+def broker(lab: Lab, store: AnyStore | None, address: str | None = None, flags: Iterable[str] = ()) -> Broker:
     """A broker on its defaults, logs included, unless `flags` change them."""
     started = Broker(lambda argv: quiet(lab, argv)[0], lab.folder(), store, list(flags), socket=True)
     started.move_to(address or started.address)

@@ -169,7 +169,6 @@ impl Arrival<'_> {
             let registration = Registration { name: link.owner, lineage: lineage.into(), stamp };
             owner.register(registration, config.horizons, config.max_lease);
         }
-        owner.note_contact();
         Ok(Some(link))
     }
 

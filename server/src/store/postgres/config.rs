@@ -105,7 +105,7 @@ impl Config {
 
     /// The same for any other request, which may have to wait for other brokers' writes.
     pub(super) fn patience(&self) -> Duration {
-        (self.horizons.base / 2).clamp(2 * SECOND, 10 * SECOND)
+        (self.horizons.base * 2 / 5).clamp(2 * SECOND, 10 * SECOND)
     }
 }
 

@@ -41,7 +41,7 @@ struct State {
     registration: Option<Registration>,
     beat: Option<Time>,
     read: Option<bool>,
-    /// When the worker last had an answer from the server.
+    /// When the worker last had a live view, or registered.
     contact: Time,
 }
 

@@ -5,7 +5,8 @@
 
 -- One row. Whoever changes nodes or entries locks it first, which puts all changes into one order.
 CREATE TABLE cluster (
-    format int NOT NULL,
+    -- Without a key, the row could not be updated in a database that publishes all its tables.
+    format int PRIMARY KEY,
     -- The cluster's record, in JSON.
     record text NOT NULL,
     -- The number of the last change, and of the last change that is known to be on disk.
