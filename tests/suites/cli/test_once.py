@@ -153,3 +153,12 @@ def test_the_checkpoint_command(lab, broker, ask):
     assert ask("checkpoint", "--prefix", "h", "--json").stdout == ""
     assert ask("checkpoint", "g", "--delete").stdout == "g: deleted the checkpoint\n"
     assert ask("checkpoint", "g").returncode == 3
+
+
+def test_no_wait_takes_a_vacant_slot_and_gives_up_when_all_are_taken(lab, pair):
+    hosts = [start(lab, [pair[n % 2]], f"h{n}", "echo started; read _", "--wait", "0", "--slots", 2) for n in range(4)]
+    until(lambda: sum(host.running for host in hosts) <= 2, "the others to give up")
+    winners = [host for host in hosts if host.running]
+    assert [host.wait() for host in hosts if host not in winners] == [75] * 2
+    for winner in winners:
+        winner.expect_line("started")
