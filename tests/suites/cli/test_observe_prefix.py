@@ -23,7 +23,7 @@ def test_it_prints_the_state_and_then_only_what_changes(lab, store, form):
             return line
         it = json.loads(line)
         if "prefix" in it:
-            assert it.keys() == {"prefix", "state"}
+            assert it.keys() == {"prefix", "state", "time"}
             return f"{it['prefix']}*: {it['state']}"
         return f"{it['group']}: {it['state']}" + (f" by {it['id']}, token {it['token']}" if "id" in it else "")
 
@@ -52,7 +52,7 @@ def test_it_prints_the_state_and_then_only_what_changes(lab, store, form):
 
 def test_a_prefix_without_groups_is_complete_at_once(lab, broker):
     observer = lab.cli(broker, "observe", "--prefix", "")
-    assert observer.expect() == {"prefix": "", "state": "complete"}
+    assert observer.expect().items() >= {"prefix": "", "state": "complete"}.items()
 
 
 @pytest.mark.parametrize("arguments", [[], ["g", "--prefix=g"]], ids=str)

@@ -52,7 +52,7 @@ def test_writes_that_are_doomed_cost_their_batch_a_few_transactions(lab, quiet, 
 
 @pytest.mark.parametrize("quiet", ["current", "oldest"], indirect=True)
 def test_first_joins_to_shared_groups_make_their_directories_together(lab, quiet):
-    session = lab.session(lab.broker(quiet, "--share=/shared"), "a", 10_000)
+    session = lab.session(lab.broker(quiet, "--share=/shared", "--history=off"), "a", 10_000)
     groups = [f"/shared/team{index % 7}/g{index}" for index in range(250)]
     before = transactions(quiet)
     session.join_all(groups)
@@ -75,7 +75,7 @@ def test_the_directories_of_the_deepest_paths_fit_their_requests(lab, store):
 
 
 def test_joins_that_one_acl_forbids_are_refused_together(lab, quiet):
-    session = lab.session(lab.broker(quiet, "--share=/shared"), "a", 10_000)
+    session = lab.session(lab.broker(quiet, "--share=/shared", "--history=off"), "a", 10_000)
     with quiet.client() as zookeeper:
         zookeeper.create("/shared")
         zookeeper.create("/shared/read-only", acl=READ_ACL_UNSAFE)

@@ -73,7 +73,7 @@ def test_groups_come_and_go_beside_an_eager_reaper(lab):
     reaper = ("-Dznode.container.checkIntervalMs=2", "-Dznode.container.maxPerMinute=1000000")
     server = lab.zookeeper(jvm=(*QUICK_START, *reaper))
     server.store.established()
-    session = lab.session(lab.broker(server.store, "--share=/shared"), "a")
+    session = lab.session(lab.broker(server.store, "--share=/shared", "--history=off"), "a")
     idle, tokens = server.metric("zk_znode_count"), []
     for group in ["g", "/shared/deep/g"] * 60:
         candidacy = session.join(group, value="v")

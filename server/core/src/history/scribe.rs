@@ -177,6 +177,11 @@ impl Scribe {
                 }
             }
         }
+        // A write that was answered with a failure may have taken effect, and then no other follows it.
+        let has_read = matches!(outcome, Outcome::Listed(_) | Outcome::Read(_));
+        if has_read && matches!(self.round, Round::Idle) && self.backlog.is_empty() {
+            self.is_failing = false;
+        }
         results.reports.into_iter().for_each(|report| cx.effects.notify(Notice::History(report)));
         results.edited
     }

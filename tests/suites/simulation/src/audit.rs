@@ -105,6 +105,7 @@ impl World<'_> {
         }
         self.awake_clients().into_iter().for_each(|client| self.client_event(client, ClientEvent::Close));
         self.run_until(self.now + PROMPT)?;
+        self.delete_history()?;
         let mut leftovers = self.ensemble.nodes();
         leftovers.extend(self.awake_clients().into_iter().map(|client| format!("c{client} has not finished closing")));
         for &broker in &self.addresses {

@@ -114,7 +114,7 @@ impl World<'_> {
             stop_grace: Duration::from_nanos(STOP_GRACE),
             max_candidacies: 100_000,
             most_in_the_way: self.plan.most_in_the_way,
-            history: None,
+            history: self.plan.keeps_history.then_some(Duration::from_secs(3600)),
             nonce: self.dice.between(0, u64::MAX),
         };
         let same_machine = self.addresses.get(address).map(|&earlier| self.brokers[earlier].clock);

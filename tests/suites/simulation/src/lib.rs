@@ -8,6 +8,7 @@ mod clients;
 mod dice;
 mod drains;
 mod faults;
+mod history;
 mod network;
 mod observers;
 mod plan;

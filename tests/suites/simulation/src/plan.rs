@@ -78,6 +78,8 @@ pub struct Plan {
     pub batch: Option<u32>,
     /// So low, in most runs, that even their short queues park.
     pub most_in_the_way: usize,
+    /// Few runs keep history, since no election depends on it and its audit takes long.
+    pub keeps_history: bool,
     /// No move is made after this.
     pub busy_until: Nanos,
 }
@@ -132,6 +134,7 @@ impl Plan {
             mishap_odds: dice.pick(&[4, 10, 40]),
             batch: dice.pick(&[None, None, Some(1), Some(3)]),
             most_in_the_way: dice.pick(&[0, 0, 1, MOST_IN_THE_WAY]),
+            keeps_history: dice.between(0, 7) == 0,
             tells_czxid: !dice.one_in(3),
             busy_until: dice.between(LEASE, 3 * LEASE),
         }

@@ -129,6 +129,7 @@ impl<'a> World<'a> {
         self.populate();
         self.run_until(self.now + PROMPT)?;
         self.audit()?;
+        self.audit_history()?;
         let leftovers = self.shut_down()?;
         self.record(None, None, checker::Event::End { leftovers });
         *self.tally.entry("steps").or_default() += self.steps;
