@@ -102,6 +102,35 @@ def test_a_drain_finds_the_hosts_groups_on_every_page_and_lists_what_stays(lab, 
     pair[0].process.expect_log("shared-out", "drained")
 
 
+def test_a_drain_moves_shards_and_an_undrain_brings_a_share_back(lab, pair):
+    def shares():
+        leaders = [group.leader.id for group in pair[1].api.groups("mail/")]
+        return [sum(leader.startswith(f"{host}:") for leader in leaders) for host in ("web-1", "web-2", "web-3")]
+
+    for index, member in enumerate(["web-1:1", "web-1:2", "web-2:1", "web-3:1"]):
+        lab.cli(pair[index % 2], "campaign", "mail", "--shards=12", f"--id={member}")
+    until(lambda: shares() == [6, 3, 3], "even shares")
+    assert answers(pair, "drain", "web-1")[0]["kept"] == 0
+    assert shares()[0] == 0
+
+    lab.cli(pair[0], "campaign", "mail", "--shards=12", "--id=web-1:3")
+    until(lambda: len(pair[1].api.queue("mail")) == 5 and shares() == [0, 6, 6], "the new member to get nothing")
+    answers(pair, "undrain", "web-1")
+    until(lambda: shares()[0] >= 6, "the host to get shards back")
+
+
+def test_a_drain_keeps_the_slots_for_which_no_waiter_is_left(lab, pair):
+    for index, member in enumerate(["web-1:1", "web-1:2", "web-1:3", "web-2:1"]):
+        driver = lab.driver("rust", pair[index % 2], member)
+        # The work is slow to stop, so the drain sees a taker for all three slots at first.
+        driver.send("select", "pool", "slots=3", "linger=1000")
+        if index < 3:
+            driver.expect("elected")
+    until(lambda: len(pair[1].api.queue("pool")) == 4, "the waiter to join")
+    assert answers(pair, "drain", "web-1", "--timeout=15s")[0]["kept"] == 2
+    driver.expect("elected")
+
+
 def test_a_drained_leader_makes_way_for_curator(lab, store, pair):
     leader = lab.cli(pair, "campaign", "/shared", "--id=web-1:1")
     leader.expect(event="elected")

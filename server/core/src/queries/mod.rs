@@ -319,6 +319,9 @@ impl Queries {
                 if open.groups.last() != Some(&group) {
                     open.groups.push(cx.mirror.keep(&group, cx.effects));
                 }
+                // Whether a slot has a taker depends on the other slots too. Whole seconds keep the timers from piling up.
+                let next_second = Time::from_secs(cx.effects.now().as_secs() + 1);
+                cx.effects.set_timer(next_second, Timer::Review(group.clone()));
                 self.waits.changes.entry(group).or_default().push(id);
             }
             (Step::Commit(change), _) => {

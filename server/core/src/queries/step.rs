@@ -18,7 +18,7 @@ pub enum Step {
     Wait(Option<Time>),
     /// Look again when this group changes. The query is making progress, so its timeout starts again.
     WaitFor(GroupName),
-    /// Look again when this group changes, and keep the query's deadline.
+    /// Look again when this group changes, or within a second, and keep the query's deadline.
     Watch(GroupName),
     /// Make this change to the list of drained hosts, sync, and look again.
     Commit(Change),

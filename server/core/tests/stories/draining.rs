@@ -1,8 +1,8 @@
 use tenure_core::{
-    api::{Answer, Input, Join, Notice, Query, Reason, Standing, TermChange},
+    api::{Answer, Command, Input, Join, Notice, Part, Query, Reason, Standing, TermChange},
     entries::{Collection, Names},
     limits,
-    names::Host,
+    names::{Host, Membership},
     store::{Event, Shelf, Step},
 };
 
@@ -137,6 +137,23 @@ fn a_curator_leader_on_a_drained_host_is_listed_and_not_waited_for() {
     stage.join(0, candidate_in("/shared/g", "b"));
     stage.ask(0, drain("a"));
     assert_eq!(stage.answers(), r#"Drained { kept: ["/shared/g"] }"#);
+}
+
+#[test]
+fn a_drain_stops_waiting_for_a_shard_when_the_last_other_member_leaves() {
+    let mut stage = Stage::new(3);
+    let member = |id| Join { part: Part::Member(Membership { count: 1, slots: false }), ..candidate_in("set", id) };
+    let a = stage.join(0, member("a"));
+    let answer = Join { part: Part::Answer { member: 1 }, ..candidate_in("set/0", "a") };
+    stage.send(a, Command::Join { number: 2, join: Ok(answer), standing: None });
+    // `b` never takes up an offer, so nothing changes in the shard's own queue.
+    let b = stage.join(1, member("b"));
+    stage.ask(2, drain("a"));
+    stage.wait(GRACE);
+    assert_eq!(stage.answers(), "");
+    stage.leave(b);
+    stage.wait(GRACE);
+    assert_eq!(stage.answers(), r#"Drained { kept: ["set/0"] }"#);
 }
 
 #[test]
