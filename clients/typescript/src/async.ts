@@ -1,7 +1,4 @@
 import { addAbortListener } from "node:events";
-import { setImmediate as nextTurn } from "node:timers/promises";
-
-const BATCH = 500;
 
 /** A promise that is settled from outside. Nobody has to handle its rejection. */
 export class Deferred<T = void> {
@@ -43,14 +40,4 @@ export async function abortable<T>(promise: Promise<T>, signal: AbortSignal | un
   } finally {
     listener[Symbol.dispose]();
   }
-}
-
-/** Like `Promise.all` over `items.map(step)`, but lets the event loop, and so the renewals, run between batches. */
-export async function inBatches<T>(items: readonly T[], step: (item: T, index: number) => unknown): Promise<void> {
-  const batches: Promise<unknown>[] = [];
-  for (let start = 0; start < items.length; start += BATCH) {
-    if (start > 0) await nextTurn();
-    batches.push(Promise.all(items.slice(start, start + BATCH).map((item, index) => step(item, start + index))));
-  }
-  await Promise.all(batches);
 }

@@ -2,15 +2,16 @@ import type { DescMessage, MessageInitShape, MessageShape } from "@bufbuild/prot
 import { durationFromMs } from "@bufbuild/protobuf/wkt";
 import { abortable, atMost } from "./async.js";
 import type { Method } from "./channel.js";
+import { type Checkpoint, readCheckpoint } from "./checkpoint.js";
 import { Connection } from "./connection.js";
 import { CLOSED, invalid } from "./error.js";
 import { Leadership } from "./generated/tenure/v1/leadership_pb.js";
 import { Latch } from "./latch.js";
-import { Lookups } from "./lookups.js";
 import { type Participant, toParticipant } from "./messages.js";
 import { type Observation, observe, type Overview } from "./observer.js";
 import { type Abortable, type CandidateOptions, type ClientOptions, settle } from "./options.js";
 import { Owner } from "./owner.js";
+import { leadWithin } from "./patience.js";
 import { joinOf } from "./seat.js";
 import { Selector } from "./selector.js";
 import { type ShardTask, Spread, type SpreadOptions } from "./spread.js";
@@ -22,6 +23,11 @@ const STEER_TIMEOUT_MS = 30_000;
 export interface SelectorOptions extends CandidateOptions {
   /** Queues again after each term, which is the default. With `false` the task runs in one term only. */
   requeue?: boolean | undefined;
+}
+
+export interface TryLeadOptions extends CandidateOptions, Abortable {
+  /** How long to wait while another leads. The default is 0. */
+  waitMs?: number | undefined;
 }
 
 export interface SteerOptions {
@@ -44,13 +50,10 @@ export interface Group {
 /** One session with a cluster of brokers. From its first join or `ready` it keeps the process alive until closed. */
 export class Tenure extends Owner {
   readonly #connection: Connection;
-  readonly #lookups: Lookups;
 
   constructor(options: ClientOptions = {}) {
     super();
     this.#connection = new Connection(settle(options));
-    this.#lookups = new Lookups(this.#connection);
-    void this.#connection.finished.promise.then(() => this.#lookups.keepOnly([]));
   }
 
   /** Resolves when the client holds its first lease. Rejects if the brokers refuse it or belong to two clusters. */
@@ -76,12 +79,22 @@ export class Tenure extends Owner {
     }
   }
 
+  /**
+   * Like `lead`, but resolves to `undefined` if another still leads after `waitMs`. With 0 it still wins a vacant group.
+   * If no broker has said either within `waitMs` or 5 s, whichever is longer, it rejects with the code `UNAVAILABLE`.
+   */
+  async tryLead(group: string, { waitMs = 0, signal, ...options }: TryLeadOptions = {}): Promise<Term | undefined> {
+    if (!(waitMs >= 0)) throw invalid(`waitMs must be at least 0, not ${waitMs}`);
+    signal?.throwIfAborted();
+    return leadWithin(this.#connection, joinOf(this.#connection, group, options), waitMs, signal);
+  }
+
   /** Runs the task in each term, until the selector is closed. */
   select(group: string, task: Task, { requeue = true, ...options }: SelectorOptions = {}): Selector {
     return new Selector(this, this.#connection, joinOf(this.#connection, group, options), task, requeue);
   }
 
-  /** Runs the task for each shard that the broker gives this client. All members must name the same number. */
+  /** Runs the task for each shard that the broker gives this client. Members may name different numbers. */
   spread(set: string, shards: number, task: ShardTask, options: SpreadOptions = {}): Spread {
     return new Spread(this, this.#connection, set, shards, task, options);
   }
@@ -101,13 +114,13 @@ export class Tenure extends Owner {
 
   /** The head of the group's queue, unless the group is vacant. */
   async leader(group: string): Promise<Participant | undefined> {
-    const { leader } = await this.#lookups.ask(method.getLeader, { group });
+    const { leader } = await this.#connection.lookups.ask(method.getLeader, { group });
     return leader && toParticipant(leader);
   }
 
   /** The leader, then the others in the order in which they are due to lead. */
   async participants(group: string): Promise<Participant[]> {
-    const { queue } = await this.#lookups.ask(method.getLeader, { group });
+    const { queue } = await this.#connection.lookups.ask(method.getLeader, { group });
     return queue.map(toParticipant);
   }
 
@@ -115,7 +128,7 @@ export class Tenure extends Owner {
   async *groups(prefix = ""): AsyncGenerator<Group, void> {
     let pageToken = "";
     do {
-      const page = await this.#lookups.ask(method.listGroups, { prefix, pageToken, pageSize: 1000 });
+      const page = await this.#connection.lookups.ask(method.listGroups, { prefix, pageToken, pageSize: 1000 });
       for (const { name, leader, candidates } of page.groups) {
         yield { name, leader: leader && toParticipant(leader), candidates };
       }
@@ -126,7 +139,12 @@ export class Tenure extends Owner {
   /** Whether the token is the group's present term. The answer can be outdated when it arrives. */
   async checkToken(group: string, token: bigint): Promise<boolean> {
     if (token !== BigInt.asUintN(64, token)) throw invalid(`a token is an unsigned 64-bit integer, not ${token}`);
-    return (await this.#lookups.ask(method.checkToken, { group, token })).current;
+    return (await this.#connection.lookups.ask(method.checkToken, { group, token })).current;
+  }
+
+  /** The group's checkpoint, as anyone may look at it. A leader uses `term.checkpoint()` instead. */
+  checkpoint(group: string): Promise<Checkpoint | undefined> {
+    return readCheckpoint(this.#connection.lookups, group, 0n);
   }
 
   /** Hands the lead on once the leader's work has returned. Resolves to the new leader. */
@@ -155,7 +173,7 @@ export class Tenure extends Owner {
     { timeoutMs = STEER_TIMEOUT_MS }: SteerOptions = {},
   ): Promise<MessageShape<O>> {
     if (!(timeoutMs >= 0)) throw invalid(`timeoutMs must be at least 0, not ${timeoutMs}`);
-    return this.#lookups.ask(method, request, timeoutMs);
+    return this.#connection.lookups.ask(method, request, timeoutMs);
   }
 
   /**
@@ -176,7 +194,7 @@ export class Tenure extends Owner {
     });
     await this.tasksReturned();
     await atMost(connection.settings.leaseMs, connection.finished.promise);
-    this.#lookups.keepOnly([]);
+    connection.lookups.keepOnly([]);
     if (!connection.session.seats.hasWork) return;
     connection.warn("the client is closed, and goes on leading until its terms are closed too");
     connection.linger();

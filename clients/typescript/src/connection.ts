@@ -6,9 +6,10 @@ import { MILLISECOND, now, type Time } from "./clock.js";
 import { Discovery } from "./discovery.js";
 import { CLOSED, TenureError } from "./error.js";
 import { Leadership, type Process, ProcessSchema } from "./generated/tenure/v1/leadership_pb.js";
+import { Lookups } from "./lookups.js";
 import type { Settings } from "./options.js";
 import type { Seat } from "./seat.js";
-import type { Key } from "./seats.js";
+import type { Key } from "./state.js";
 import { Session } from "./session.js";
 import { Streams } from "./streams.js";
 import { type News, Watch } from "./watch.js";
@@ -17,6 +18,7 @@ export class Connection {
   session: Session;
   readonly watch: Watch;
   readonly discovery: Discovery;
+  readonly lookups: Lookups = new Lookups(this);
   readonly seats = new Map<Key, Seat>();
   readonly inboxes = new Map<number, (news: News) => void>();
   /** Resolves at the first lease, and rejects if the session is over before that. */
@@ -65,6 +67,7 @@ export class Connection {
     this.discovery = new Discovery(this, settings);
     void this.finished.promise.then((outcome) => {
       this.ready.reject(outcome);
+      this.lookups.keepOnly([]);
       if (outcome !== CLOSED) this.warn(`giving up: ${outcome.message}`);
     });
   }

@@ -1,4 +1,12 @@
-export { type Group, type SelectorOptions, type SteerOptions, Tenure, type TransferOptions } from "./client.js";
+export type { Checkpoint } from "./checkpoint.js";
+export {
+  type Group,
+  type SelectorOptions,
+  type SteerOptions,
+  Tenure,
+  type TransferOptions,
+  type TryLeadOptions,
+} from "./client.js";
 export { type Code, TenureError } from "./error.js";
 export type { Latch, LatchEvent } from "./latch.js";
 export type { Participant, Reason } from "./messages.js";

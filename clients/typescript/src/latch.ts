@@ -6,20 +6,20 @@ import type { Reason } from "./messages.js";
 import type { Abortable } from "./options.js";
 import { Owner } from "./owner.js";
 import { Seat } from "./seat.js";
-import type { Notice } from "./seats.js";
+import type { Notice } from "./state.js";
 import { type Task, Term } from "./term.js";
 
 export type LatchEvent =
   { type: "waiting" } | { type: "elected"; token: bigint } | { type: "lost"; token: bigint; reason: Reason };
 
-/** A link in the chain of events. Each reader holds its own place, so what all have read is collected. */
-interface Slot {
-  filled?: { event: LatchEvent; next: Slot };
+/** A cell in the chain of events. Each reader holds its own place, so what all have read is collected. */
+interface Cell {
+  filled?: { event: LatchEvent; next: Cell };
 }
 
 /** Keeps a candidacy in a group until it is closed, and joins again after each loss. */
 export class Latch extends Owner implements AsyncIterable<LatchEvent> {
-  #tail: Slot = {};
+  #tail: Cell = {};
   /** Resolves at the seat's next notice. */
   #changed: Deferred | undefined;
   readonly #readers = new Set<object>();
@@ -41,6 +41,11 @@ export class Latch extends Owner implements AsyncIterable<LatchEvent> {
   /** The present term's fencing token, if this latch leads. */
   token(): bigint | undefined {
     return this.#seat.connection.session.token(now(), this.#seat.key);
+  }
+
+  /** The number of its slot, if this latch asked for one and leads. */
+  slot(): number | undefined {
+    return this.isLeader() ? this.#seat.slot : undefined;
   }
 
   /**
@@ -100,16 +105,16 @@ export class Latch extends Owner implements AsyncIterable<LatchEvent> {
     return term;
   }
 
-  async *#read(slot: Slot): AsyncGenerator<LatchEvent> {
+  async *#read(cell: Cell): AsyncGenerator<LatchEvent> {
     const reader = {};
     this.#readers.add(reader);
     try {
-      while (slot.filled ?? !this.#seat.dismissal) {
-        if (slot.filled) {
-          const { event, next } = slot.filled;
+      while (cell.filled ?? !this.#seat.dismissal) {
+        if (cell.filled) {
+          const { event, next } = cell.filled;
           yield event;
           if (event.type === "lost" && event.token === this.#loss?.token) this.#excuse(reader);
-          slot = next;
+          cell = next;
         } else {
           await this.#change();
         }

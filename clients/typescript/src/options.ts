@@ -54,6 +54,8 @@ export interface CandidateOptions {
   preempt?: boolean | undefined;
   /** Up to 1,024 bytes for observers to read, such as an address. */
   value?: string | undefined;
+  /** Lets so many candidates lead at once, each in one of the groups `GROUP/0` to `GROUP/N-1`. */
+  slots?: number | undefined;
 }
 
 export interface Abortable {

@@ -5,18 +5,30 @@ import type { Connection } from "./connection.js";
 import { CLOSED, invalid, type TenureError } from "./error.js";
 import { type Join, JoinSchema } from "./generated/tenure/v1/leadership_pb.js";
 import type { CandidateOptions } from "./options.js";
-import type { Mode, Notice } from "./seats.js";
+import type { Key, Mode, Notice } from "./state.js";
 import type { Term } from "./term.js";
+
+const MOST_IN_A_SET = 100_000;
+
+/** Throws unless a set can have so many shards or slots. */
+export function checkCount(what: "shards" | "slots", count: number): void {
+  if (!(Number.isInteger(count) && count >= 1 && count <= MOST_IN_A_SET)) {
+    throw invalid(`the number of ${what} must be from 1 to 100,000, not ${count}`);
+  }
+}
 
 /** What a candidate's joins say. Throws if the client cannot send them. */
 export function joinOf(
   connection: Connection,
   group: string,
-  { id = connection.settings.config.id, priority = 0, preempt = false, value }: CandidateOptions,
-  spread?: { set: string; shards: number },
+  { id = connection.settings.config.id, priority = 0, preempt = false, value, slots }: CandidateOptions,
+  shards?: number,
 ): Join {
   if (priority !== (priority | 0)) throw invalid(`the priority must be a 32-bit integer, not ${priority}`);
-  const join = create(JoinSchema, { group, id: id.trim(), priority, preempt, value, spread });
+  if (slots !== undefined) checkCount("slots", slots);
+  const count = slots ?? shards;
+  const membership = count === undefined ? undefined : { count, slots: slots !== undefined };
+  const join = create(JoinSchema, { group, id: id.trim(), priority, preempt, value, membership });
   const refusal = connection.session.refusalOf(join);
   if (refusal) throw refusal;
   return join;
@@ -28,16 +40,24 @@ export class Seat {
   readonly holders = new Set<Term>();
   /** Why it will not join again: `CLOSED` if nothing went wrong. */
   dismissal: TenureError | undefined;
+  /** The slot of its latest term, if it asks for one. */
+  slot: number | undefined;
   /** The token of its term, until that is told to stop. */
   #unstopped: bigint | undefined;
   #gone: Deferred | undefined;
 
+  /** Enters a new seat, unless the session has made one for an offer and `offered` is its key. */
   constructor(
     readonly connection: Connection,
     readonly join: Join,
     readonly mode: Mode,
     private readonly hear: (notice: Notice) => void,
+    offered?: Key,
   ) {
+    if (offered !== undefined) {
+      connection.seats.set((this.key = offered), this);
+      return;
+    }
     connection.input((now) => {
       this.key = connection.session.enter(now, join, mode);
       connection.seats.set(this.key, this);
@@ -52,6 +72,9 @@ export class Seat {
 
   apply(notice: Notice): void {
     switch (notice.type) {
+      case "slot":
+        this.slot = notice.slot;
+        break;
       case "elected":
         this.#unstopped = notice.token;
         break;
@@ -60,7 +83,7 @@ export class Seat {
         for (const term of this.holders) term.stop(notice.reason);
         break;
       case "lost":
-        this.holders.clear();
+        for (const term of this.holders) term.end();
         break;
       case "warn":
         this.connection.warn(`${notice.cause.message} (still trying)`);

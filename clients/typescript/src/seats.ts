@@ -6,57 +6,12 @@ import { SECOND, type Time } from "./clock.js";
 import { CLOSED, codeName, TenureError } from "./error.js";
 import * as pb from "./generated/tenure/v1/leadership_pb.js";
 import { type Reason, toReason, toTime } from "./messages.js";
+import { joinFor, Sets, slotOf, stand } from "./sets.js";
+import { type Key, liveNumber, type Mode, mustLeave, type Notice, type Seat, wantsToJoin } from "./state.js";
+import { WakeUps } from "./wakeups.js";
 
 /** How often lasting refusals are logged. */
 const WARNING_PERIOD = 10 * SECOND;
-
-/** Names a seat. */
-export type Key = number;
-
-/**
- * A `latch` says "no" as soon as it must stop, leaves a stop margin later, and then joins again. A `term` joins until
- * it has had one term, which is held from the start.
- */
-export type Mode = "latch" | "term";
-
-/**
- * Each term brings `elected`, `stop` and `lost`, once each and in that order. A seat that is `dismissed` will not join
- * again. Its last notice is `gone`: no broker holds a place for it, as far as the session will ever know.
- */
-export type Notice =
-  | { type: "waiting" | "lost" | "gone" }
-  | { type: "elected"; token: bigint }
-  | { type: "stop"; token: bigint; reason: Reason }
-  | { type: "warn" | "dismissed"; cause: TenureError };
-
-interface Seat {
-  key: Key;
-  /** What its joins say, apart from the number and the secret. */
-  join: pb.Join;
-  mode: Mode;
-  /** The number of its candidacy, until it leaves. */
-  number?: bigint;
-  isToldWaiting?: boolean;
-  term?: Term;
-  isDismissed?: boolean;
-  /** How many of the session's candidacies are this seat's, ended ones included. */
-  candidacies: number;
-  /** Its latest temporary refusal, and when it may join again, until it has a place. */
-  deferral?: { refusal: TenureError; until: Time };
-}
-
-interface Term {
-  token: bigint;
-  /** How many pieces of work hold it. */
-  holds: number;
-  /** Set once its work has been told to stop: when the stop margin ends, and until when listeners are waited for. */
-  stop?: { margin: Time; listeners: Time };
-  /** The broker has ended it, although its work may still be running. */
-  isLost?: boolean;
-}
-
-/** The number of the seat's candidacy, unless that has ended. */
-const liveNumber = (seat: Seat): bigint | undefined => (seat.term?.isLost ? undefined : seat.number);
 
 export class Seats {
   readonly notices: [Key, Notice][] = [];
@@ -68,13 +23,21 @@ export class Seats {
   #leaves: bigint[] = [];
   /** The seats that have a join or a value to send. */
   readonly #queue = new Set<Seat>();
-  /** Sorted by time, and then by key. */
-  #wakeUps: { at: Time; key: Key }[] = [];
+  #wakeUps = new WakeUps();
   /** How many holds all terms have together. */
   #holds = 0;
   #lastKey = 0;
   #lastNumber = 0n;
   #quietUntil = 0;
+  readonly #sets = new Sets({
+    add: (join) => this.#add(join, "term"),
+    tell: (seat, notice) => this.notices.push([seat.key, notice]),
+    advance: (now, seat) => this.#advance(now, seat),
+    defer: (now, seat, refusal, until) => this.#defer(now, seat, refusal, until),
+    resign: (now, seat) => this.resign(now, seat.key),
+    leave: (seat) => this.#leave(seat),
+    leaveGroup: (seat) => this.#leaveGroup(seat),
+  });
 
   constructor(
     private readonly stopMargin: Time,
@@ -115,13 +78,12 @@ export class Seats {
   }
 
   pollTimeout(): Time {
-    return this.#wakeUps[0]?.at ?? Infinity;
+    return this.#wakeUps.next;
   }
 
   /** Takes a seat, which is dismissed at once if there is a refusal. The calls below ignore a key that is gone. */
   enter(now: Time, join: pb.Join, mode: Mode, refusal: TenureError | undefined): Key {
-    const seat = { key: ++this.#lastKey, join: { ...join }, mode, candidacies: 0 };
-    this.#seats.set(seat.key, seat);
+    const seat = this.#add({ ...join }, mode);
     if (refusal) this.#dismiss(seat, refusal);
     this.#advance(now, seat);
     return seat.key;
@@ -173,10 +135,14 @@ export class Seats {
     this.#advance(now, seat);
   }
 
-  /** Rosters go first, so that the broker hands this client no more shards. */
+  /** Has a shard's `leave` say that its task has failed. Call this before the term is released. */
+  fail(key: Key): void {
+    const seat = this.#seats.get(key);
+    if (seat?.member) seat.hasFailed = true;
+  }
+
   resignAll(now: Time): void {
-    const rank = ({ join }: Seat): number => (join.spread?.set === join.group ? 0 : 1);
-    for (const { key } of [...this.#seats.values()].sort((a, b) => rank(a) - rank(b))) this.resign(now, key);
+    for (const key of this.#seats.keys()) this.resign(now, key);
   }
 
   /** The stop margin before the deadline has begun. */
@@ -198,16 +164,17 @@ export class Seats {
     this.#candidacies.clear();
     for (const seat of this.#seats.values()) {
       seat.candidacies = 0;
+      seat.shards = seat.answered = undefined;
       this.#stop(now, seat, "expired");
       this.#dismiss(seat, cause);
       this.#leave(seat);
       this.#advance(now, seat);
     }
-    this.#wakeUps = [];
+    this.#wakeUps = new WakeUps();
   }
 
   handleTimeout(now: Time): void {
-    for (const { key } of this.#wakeUps.splice(0, this.#wakeUpsBefore(now, Infinity))) {
+    for (const key of this.#wakeUps.takeDue(now)) {
       const seat = this.#seats.get(key);
       if (seat) this.#advance(now, seat);
     }
@@ -225,14 +192,16 @@ export class Seats {
       if (resumes.length === room) break;
       this.#resumes.delete(number);
       const live = seat.term ? pb.Standing.LEADING : pb.Standing.WAITING;
-      const standing = liveNumber(seat) === number ? live : pb.Standing.ENDED;
+      const other = seat.place?.number === number ? pb.Standing.WAITING : pb.Standing.ENDED;
+      const standing = liveNumber(seat) === number ? live : other;
       resumes.push({ join: this.#join(seat, number), standing });
     }
     return resumes;
   }
 
-  takeLeaves(room: number): { candidacy: bigint }[] {
-    return this.#leaves.splice(0, room).map((candidacy) => ({ candidacy }));
+  takeLeaves(room: number): { candidacy: bigint; failed?: boolean }[] {
+    const leaves = this.#leaves.splice(0, room);
+    return leaves.map((candidacy) => ({ candidacy, failed: this.#candidacies.get(candidacy)?.hasFailed }));
   }
 
   takeEntries(now: Time, room: number): { join: pb.Join[]; publish: { candidacy: bigint; value: string }[] } {
@@ -244,12 +213,12 @@ export class Seats {
       const candidacy = liveNumber(seat);
       if (candidacy) {
         publish.push({ candidacy, value: seat.join.value });
-      } else if (!seat.number && !seat.isDismissed && (seat.deferral?.until ?? now) <= now) {
-        seat.number = ++this.#lastNumber;
-        seat.isToldWaiting = false;
+      } else if (wantsToJoin(seat) && (seat.deferral?.until ?? now) <= now) {
+        const number = ++this.#lastNumber;
+        stand(seat, number);
         seat.candidacies++;
-        this.#candidacies.set(seat.number, seat);
-        join.push(this.#join(seat, seat.number));
+        this.#candidacies.set(number, seat);
+        join.push(this.#join(seat, number));
       }
     }
     return { join, publish };
@@ -259,13 +228,18 @@ export class Seats {
   apply(now: Time, { candidacy, kind }: pb.Event, isWithinMargin: boolean): void {
     const seat = this.#candidacies.get(candidacy);
     if (!seat) return;
-    const isLive = liveNumber(seat) === candidacy;
+    const [isLive, isPlace] = [liveNumber(seat) === candidacy, seat.place?.number === candidacy];
     if (kind.case === "lost") {
       seat.candidacies--;
       this.#candidacies.delete(candidacy);
       this.#resumes.delete(candidacy);
+      seat.answered?.delete(candidacy);
       if (isLive) this.#applyLoss(now, seat, kind.value);
+      else if (isPlace) this.#losePlace(now, seat, kind.value);
       this.#advance(now, seat);
+      if (seat.member) this.#advance(now, seat.member);
+    } else if (isPlace) {
+      this.#sets.applyToPlace(now, seat, kind);
     } else if (isLive && kind.case === "waiting" && !seat.term && !seat.isToldWaiting) {
       seat.isToldWaiting = true;
       seat.deferral = undefined;
@@ -274,6 +248,8 @@ export class Seats {
       seat.term = { token: kind.value.token, holds: seat.mode === "term" ? 1 : 0 };
       seat.deferral = undefined;
       this.#holds += seat.term.holds;
+      const slot = slotOf(seat, candidacy);
+      if (slot !== undefined) this.notices.push([seat.key, { type: "slot", slot }]);
       this.notices.push([seat.key, { type: "elected", token: seat.term.token }]);
       if (isWithinMargin) this.#stop(now, seat, "expired");
     } else if (isLive && kind.case === "stop" && seat.term) {
@@ -281,19 +257,36 @@ export class Seats {
     }
   }
 
-  #applyLoss(now: Time, seat: Seat, { reason, code, message, retryAfter }: pb.Lost): void {
-    this.#obey(now, seat, reason, 0);
-    if (reason === pb.Reason.REFUSED) {
-      const refusal = new TenureError(codeName(code), `cannot join ${JSON.stringify(seat.join.group)}: ${message}`);
-      if (retryAfter) this.#defer(now, seat, refusal, now + toTime(retryAfter));
-      else this.#dismiss(seat, refusal);
-    }
+  #add(join: pb.Join, mode: Mode): Seat {
+    const seat = { key: ++this.#lastKey, join, mode, candidacies: 0 };
+    this.#seats.set(seat.key, seat);
+    return seat;
+  }
+
+  #applyLoss(now: Time, seat: Seat, lost: pb.Lost): void {
+    this.#obey(now, seat, lost.reason, 0);
+    this.#applyRefusal(now, seat, lost);
     if (seat.term) {
       seat.term.isLost = true;
       this.notices.push([seat.key, { type: "lost" }]);
     } else {
-      this.#leave(seat);
+      this.#leaveGroup(seat);
     }
+  }
+
+  /** The member is off the roster. Its terms go on, unless it may not join again. */
+  #losePlace(now: Time, seat: Seat, lost: pb.Lost): void {
+    this.#leaveRoster(seat);
+    if (lost.reason === pb.Reason.EVICTED) this.#obey(now, seat, lost.reason, 0);
+    this.#applyRefusal(now, seat, lost);
+  }
+
+  /** A shard's final refusal ends its member too. */
+  #applyRefusal(now: Time, seat: Seat, { reason, code, message, retryAfter }: pb.Lost): void {
+    if (reason !== pb.Reason.REFUSED) return;
+    const refusal = new TenureError(codeName(code), `cannot join ${JSON.stringify(seat.join.group)}: ${message}`);
+    if (retryAfter) this.#defer(now, seat, refusal, now + toTime(retryAfter));
+    else for (const refused of [seat, seat.member]) if (refused) this.#dismiss(refused, refusal);
   }
 
   /** Stops the seat's work at the broker's word. */
@@ -305,38 +298,54 @@ export class Seats {
 
   /** Takes the seat's next step: it leaves if its work has stopped, and then joins again or is forgotten. */
   #advance(now: Time, seat: Seat): void {
-    const { term } = seat;
-    if (term?.stop && term.holds === 0 && Math.max(term.stop.margin, term.stop.listeners) <= now) this.#leave(seat);
-    if (seat.number) return;
-    if (!seat.isDismissed) {
+    if (!this.#seats.has(seat.key)) return;
+    if (mustLeave(seat, now)) {
+      this.#leave(seat);
+      this.#sets.resignShards(now, seat);
+    }
+    if (wantsToJoin(seat)) {
       this.#queue.add(seat);
-    } else if (seat.candidacies === 0) {
+    } else if (!seat.number && seat.isDismissed && seat.candidacies === 0) {
       this.#seats.delete(seat.key);
+      seat.member?.shards?.delete(seat);
       this.notices.push([seat.key, { type: "gone" }]);
     }
   }
 
   /** Tells the seat's work to stop, if it leads and has not been told. */
-  #stop(now: Time, { key, mode, term }: Seat, reason: Reason, grace = 0): void {
+  #stop(now: Time, seat: Seat, reason: Reason, grace = 0): void {
+    const { key, mode, term } = seat;
     if (!term || term.stop) return;
     term.stop = { margin: now, listeners: now };
     if (mode === "latch") {
       term.stop = { margin: now + this.stopMargin, listeners: now + grace };
-      this.#wakeUp(term.stop.margin, key);
-      if (grace > this.stopMargin) this.#wakeUp(term.stop.listeners, key);
+      this.#wakeUps.add(term.stop.margin, key);
+      if (grace > this.stopMargin) this.#wakeUps.add(term.stop.listeners, key);
     }
     this.notices.push([key, { type: "stop", token: term.token, reason }]);
+    // A slot's holder has had its turn. If it stayed on the roster, it would be offered the next slot too.
+    this.#leaveRoster(seat);
   }
 
-  /** Gives the seat's place up now. A term must have been told to stop. */
+  /** Gives the seat's places up now. A term must have been told to stop. */
   #leave(seat: Seat): void {
+    this.#leaveRoster(seat);
+    this.#leaveGroup(seat);
+  }
+
+  #leaveRoster(seat: Seat): void {
+    if (seat.place) this.#leaves.push(seat.place.number);
+    seat.place = seat.offer = undefined;
+  }
+
+  #leaveGroup(seat: Seat): void {
     const { number, term } = seat;
     seat.number = seat.term = undefined;
     if (number) this.#leaves.push(number);
-    if (!term) return;
-    this.#holds -= term.holds;
-    if (!term.isLost) this.notices.push([seat.key, { type: "lost" }]);
-    if (seat.mode === "term") this.#dismiss(seat, CLOSED);
+    this.#holds -= term?.holds ?? 0;
+    if (term && !term.isLost) this.notices.push([seat.key, { type: "lost" }]);
+    // An offer is good for one candidacy.
+    if (seat.member || (term && seat.mode === "term")) this.#dismiss(seat, CLOSED);
   }
 
   #defer(now: Time, seat: Seat, refusal: TenureError, until: Time): void {
@@ -345,7 +354,7 @@ export class Seats {
       this.notices.push([seat.key, { type: "warn", cause: refusal }]);
     }
     seat.deferral = { refusal, until };
-    this.#wakeUp(until, seat.key);
+    this.#wakeUps.add(until, seat.key);
   }
 
   #dismiss(seat: Seat, cause: TenureError): void {
@@ -356,22 +365,6 @@ export class Seats {
   #join(seat: Seat, candidacy: bigint): pb.Join {
     const secret = Buffer.concat([this.salt], this.salt.length + 8);
     secret.writeBigUInt64BE(candidacy, this.salt.length);
-    return { ...seat.join, candidacy, secret };
-  }
-
-  #wakeUp(at: Time, key: Key): void {
-    this.#wakeUps.splice(this.#wakeUpsBefore(at, key), 0, { at, key });
-  }
-
-  /** How many wake-ups come before this one. The search is binary, since thousands of latches may stop together. */
-  #wakeUpsBefore(at: Time, key: Key): number {
-    let [low, high] = [0, this.#wakeUps.length];
-    while (low < high) {
-      const middle = (low + high) >>> 1;
-      const other = this.#wakeUps[middle];
-      if (other && (other.at < at || (other.at === at && other.key < key))) low = middle + 1;
-      else high = middle;
-    }
-    return low;
+    return { ...joinFor(seat, candidacy), candidacy, secret };
   }
 }

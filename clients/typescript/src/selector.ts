@@ -1,7 +1,7 @@
 import type { Connection } from "./connection.js";
 import type { Join } from "./generated/tenure/v1/leadership_pb.js";
 import { Owner } from "./owner.js";
-import { Candidacy, type Task } from "./term.js";
+import { Candidacy, isAbortOf, type Task } from "./term.js";
 
 /** How long a selector stays out after so many failures of its task in a row. */
 const pauseMs = (failures: number): number => Math.min(50 * 2 ** failures, 5000);
@@ -68,7 +68,7 @@ export class Selector extends Owner {
       await this.runTask(() => task(term));
       return "done";
     } catch (error) {
-      return term.reason && error instanceof Error && error.name === "AbortError" ? "done" : { error };
+      return isAbortOf(term, error) ? "done" : { error };
     }
   }
 }

@@ -9,7 +9,8 @@ import type * as pb from "./generated/tenure/v1/leadership_pb.js";
 import { type Address, type Hurry, Link, textOf } from "./link.js";
 import { type SessionRequest, toDuration, toTime } from "./messages.js";
 import { leastLimits, type Limits, Outbox, toldLimits, type Wishes } from "./outbox.js";
-import { type Key, type Mode, Seats } from "./seats.js";
+import { Seats } from "./seats.js";
+import type { Key, Mode } from "./state.js";
 
 /** How long a broker may stay silent, at least, while no candidacy is at stake. */
 const IDLE_PATIENCE = 2 * SECOND;
@@ -107,7 +108,7 @@ export class Session {
       if (!refusal && !this.#hasHadSeat) {
         this.#hasHadSeat = true;
         // A handover is fastest between two clients of one broker, so rivals prefer the same.
-        this.link.prefer(now, join.spread?.set ?? join.group);
+        this.link.prefer(now, join.group);
         this.start(now);
       }
       return this.seats.enter(now, join, mode, refusal);
@@ -136,6 +137,11 @@ export class Session {
   /** Says that a piece of work which held this term has returned. */
   release(now: Time, key: Key, token: bigint): void {
     this.#input(now, () => this.seats.release(now, key, token));
+  }
+
+  /** Says that a shard's task has failed, so that the broker pauses before it offers that shard again. */
+  fail(key: Key): void {
+    this.seats.fail(key);
   }
 
   listenersReturned(now: Time, key: Key, token: bigint): void {

@@ -1,12 +1,12 @@
-import { Deferred, inBatches } from "./async.js";
+import { Deferred } from "./async.js";
 import type { Connection } from "./connection.js";
 import { invalid } from "./error.js";
-import { Latch } from "./latch.js";
+import type { Join } from "./generated/tenure/v1/leadership_pb.js";
 import type { CandidateOptions } from "./options.js";
 import { Owner } from "./owner.js";
-import { joinOf } from "./seat.js";
-import { Selector } from "./selector.js";
-import type { Term } from "./term.js";
+import { checkCount, joinOf, Seat } from "./seat.js";
+import type { Key, Notice } from "./state.js";
+import { Candidacy, isAbortOf, type Term } from "./term.js";
 
 export type SpreadOptions = Pick<CandidateOptions, "id" | "value">;
 
@@ -16,9 +16,12 @@ export type ShardTask = (term: Term, shard: number) => Promise<void> | void;
 /** Leads a fair share of the groups `SET/0` to `SET/N-1`. */
 export class Spread extends Owner {
   readonly #done = new Deferred();
-  readonly #shards: Selector[] = [];
-  #roster: Latch | undefined;
-  #failure: unknown;
+  readonly #task: ShardTask;
+  readonly #member: Seat;
+  /** The seats of its shards, until they are gone. */
+  readonly #seats = new Set<Seat>();
+  /** The shards whose task is running. One may outlast its term, and must then not be started a second time. */
+  readonly #running = new Set<number>();
 
   /** @internal */
   constructor(
@@ -27,53 +30,76 @@ export class Spread extends Owner {
     set: string,
     shards: number,
     task: ShardTask,
-    options: SpreadOptions,
+    { id, value, slots }: CandidateOptions,
   ) {
     super(parent);
-    if (!(Number.isInteger(shards) && shards >= 1 && shards <= 100_000)) {
-      throw invalid(`a spread has 1 to 100,000 shards, not ${shards}`);
-    }
-    // The last shard has the longest name, so this checks them all before any joins.
-    const join = joinOf(connection, `${set}/${shards - 1}`, { id: options.id, value: options.value }, { set, shards });
-    void inBatches(Array.from({ length: shards + 1 }), (_, shard) => {
-      if (this.isClosing) {
-        this.#end();
-      } else if (shard < shards) {
-        const lead = (term: Term): Promise<void> | void => task(term, shard);
-        const selector = new Selector(this, connection, { ...join, group: `${set}/${shard}` }, lead, true);
-        selector.done.then(this.#end, this.#end);
-        this.#shards.push(selector);
-      } else {
-        this.#roster = new Latch(this, connection, { ...join, group: set });
-        this.#watchRoster(this.#roster).then(this.#end, this.#end);
-      }
+    checkCount("shards", shards);
+    if (slots !== undefined) throw invalid("a spread cannot have slots");
+    const join = joinOf(connection, set, { id, value }, shards);
+    this.#task = task;
+    this.#member = new Seat(connection, join, "term", (notice) => {
+      if (notice.type === "offered") this.#stand(connection, join, notice.key, notice.shard);
+      // Closing is an input, and none may begin within this one.
+      else if (notice.type === "dismissed") queueMicrotask(() => void this.close());
     });
   }
 
-  /** Resolves when the spread is closed. A refusal or an eviction in any one group closes it, and then this rejects. */
+  /**
+   * Resolves when the spread is closed and its tasks have returned. A final refusal, or an eviction from the set itself,
+   * closes it, and then this rejects.
+   */
   get done(): Promise<void> {
     return this.#done.promise;
   }
 
-  /** @internal Leaves the roster first, so that the broker hands this member no more shards. */
+  /** @internal */
   protected async shutDown(): Promise<void> {
-    const left = this.#roster?.close();
-    await inBatches(this.#shards, (shard) => void shard.close());
-    await Promise.allSettled(this.#shards.map(({ done }) => done));
-    if (this.#failure) this.#done.reject(this.#failure);
-    else this.#done.resolve();
-    await Promise.all([left, inBatches(this.#shards, (shard) => shard.close())]);
+    const { connection, join } = this.#member;
+    this.#member.resign();
+    await this.tasksReturned();
+    const { failure } = this.#member;
+    if (failure) {
+      connection.warn(`the spread of ${join.group} has stopped: ${String(failure)}`);
+      this.#done.reject(failure);
+    } else {
+      this.#done.resolve();
+    }
+    await Promise.all([this.#member, ...this.#seats].map((seat) => seat.confirmed()));
   }
 
-  /** Only the end of the roster's events matters, since leading it means nothing. */
-  async #watchRoster(roster: Latch): Promise<void> {
-    const events = roster[Symbol.asyncIterator]();
-    while (!(await events.next()).done);
+  /** Follows the seat of an offered shard at once, since its notices may come in the same batch. */
+  #stand(connection: Connection, join: Join, offered: Key, shard: number): void {
+    const hear = ({ type }: Notice): void => {
+      if (type === "gone") this.#seats.delete(seat);
+    };
+    const { seat, won } = new Candidacy(connection, { ...join, group: `${join.group}/${shard}` }, { offered, hear });
+    this.#seats.add(seat);
+    won.promise.then(
+      (term) => this.#takeTurn(seat, term, shard),
+      () => undefined,
+    );
   }
 
-  /** The broker counts on each member to stand for every shard, so the end of one part ends them all. */
-  readonly #end = (failure?: unknown): void => {
-    this.#failure ??= failure;
-    void this.close();
-  };
+  async #takeTurn({ connection, key }: Seat, term: Term, shard: number): Promise<void> {
+    // A term can be over before the spread hears of it.
+    const isWanted = term.isLeader() && !this.isClosing && !this.#member.dismissal;
+    if (isWanted && !(await this.#run(term, shard))) connection.session.fail(key);
+    term.release();
+  }
+
+  /** Resolves to whether the task ran and succeeded. */
+  async #run(term: Term, shard: number): Promise<boolean> {
+    if (this.#running.has(shard)) return false;
+    this.#running.add(shard);
+    try {
+      await this.runTask(() => this.#task(term, shard));
+      return true;
+    } catch (error) {
+      if (isAbortOf(term, error)) return true;
+      this.#member.connection.warn(`the task of ${term.group} failed: ${String(error)}`);
+      return false;
+    } finally {
+      this.#running.delete(shard);
+    }
+  }
 }

@@ -9,7 +9,7 @@ import { CLOSED, ClusterMismatch, codeName, NoBroker, TenureError } from "../src
 import * as pb from "../src/generated/tenure/v1/leadership_pb.js";
 import type { Address, Link } from "../src/link.js";
 import type { Observation } from "../src/observer.js";
-import type { Key, Mode, Notice } from "../src/seats.js";
+import type { Key, Mode, Notice } from "../src/state.js";
 import { type Config, Session } from "../src/session.js";
 import { type News, Watch } from "../src/watch.js";
 
@@ -41,6 +41,8 @@ function orders(link: Link): string[] {
 }
 
 function showNotice(notice: Notice): string {
+  if (notice.type === "offered") return `offered ${notice.key} ${notice.shard}`;
+  if (notice.type === "slot") return `slot ${notice.slot}`;
   if (notice.type === "elected") return `elected ${notice.token}`;
   if (notice.type === "stop") return `stop ${notice.token} ${notice.reason}`;
   return "cause" in notice ? `${notice.type} ${code(notice.cause)}` : notice.type;
@@ -88,6 +90,7 @@ function playSession(config: Config): Player {
         if (failure) returned.push(`error ${code(failure)}`);
       },
       resign: () => session.resign(now, number),
+      fail: () => session.fail(number),
       hold: () => {
         const token = session.hold(now, number);
         if (token !== undefined) returned.push(`held ${token}`);
@@ -104,6 +107,7 @@ function playSession(config: Config): Player {
       poll: () => returned.push(...request(pb.SessionRequestSchema, session.pollRequest(now))),
     };
     (inputs[input] ?? assert.fail(`unknown input ${input}`))();
+    for (const [, notice] of session.seats.notices) if (notice.type === "offered") keys.push(notice.key);
     const notices = session.seats.notices.splice(0).map(([key, notice]) => `${key} ${showNotice(notice)}`);
     return [...returned, ...orders(session.link), ...notices, showState(session, now, keys, config)];
   };

@@ -62,9 +62,13 @@ async function politely<T>(items: T[], step: (item: T) => unknown): Promise<void
   }
 }
 
+function numberOf(options: Options, name: string): number | undefined {
+  return options.has(name) ? Number(options.get(name)) : undefined;
+}
+
 async function join(group: string, options: Options): Promise<void> {
-  const priority = Number(options.get("priority") ?? 0);
-  const latch = client.latch(group, { priority, preempt: options.has("preempt"), value: options.get("value") });
+  const [priority, slots] = [numberOf(options, "priority"), numberOf(options, "slots")];
+  const latch = client.latch(group, { priority, slots, preempt: options.has("preempt"), value: options.get("value") });
   members.set(group, latch);
   latches.set(group, latch);
   // The reader of an async iterator is the caller's own code, so there is no callback that could throw.
@@ -79,15 +83,28 @@ async function join(group: string, options: Options): Promise<void> {
 
 class TaskFailure extends Error {}
 
+async function save(term: tenure.Term, value: string): Promise<void> {
+  await term.save(value === "-" ? "" : value);
+  print(["saved", term.group, term.token, value]);
+}
+
 function task(options: Options, began = "elected", ended = "lost"): tenure.Task {
   return async (term) => {
     const { group, token, signal } = term;
-    terms.set(group, term);
+    // Commands and errors name the group without the slot.
+    const named = term.slot === undefined ? group : group.slice(0, group.lastIndexOf("/"));
+    const complain = (error: unknown): void => report(named, error);
+    terms.set(named, term);
+    if (term.slot !== undefined) print(["slot", group, term.slot]);
     print([began, group, token]);
+    if (options.has("restore")) {
+      await term.checkpoint().then((value) => print(["restored", group, token, value ?? "none"]), complain);
+    }
     if (options.has("hold")) await sleep(Number(options.get("hold")), undefined, { signal }).catch(() => undefined);
     else if (!signal.aborted) await once(signal, "abort");
     if (signal.aborted) print(["stopping", group, token, term.reason]);
     if (options.has("linger")) await sleep(Number(options.get("linger")));
+    if (options.has("finally")) await save(term, options.get("finally") ?? "").catch(complain);
     print([ended, group, token, term.reason ?? (term.isLeader() ? "resigned" : "expired")]);
     if (options.has("fail")) throw new TaskFailure("asked to fail");
   };
@@ -141,15 +158,23 @@ const commands: Record<string, (group: string, words: string[]) => unknown> = {
   many: (prefix, [count]) => politely(numbered(prefix, count), (group) => void run("join", group, [])),
   select: (group, words) => {
     const options = parse(words);
-    return keep(group, client.select(group, task(options), { requeue: options.has("requeue") }));
+    return keep(
+      group,
+      client.select(group, task(options), { requeue: options.has("requeue"), slots: numberOf(options, "slots") }),
+    );
   },
   spread: (set, [shards, ...words]) => keep(set, client.spread(set, Number(shards), task(parse(words)))),
   lead: async (group, words) => {
-    const term = await client.lead(group);
+    const options = parse(words);
+    const [slots, waitMs] = [numberOf(options, "slots"), numberOf(options, "wait")];
+    const term = await (waitMs === undefined
+      ? client.lead(group, { slots })
+      : client.tryLead(group, { slots, waitMs }));
     try {
-      await task(parse(words))(term);
+      if (term) await task(options)(term);
+      else print(["busy", group]);
     } finally {
-      await term.close();
+      await term?.close();
     }
   },
   work: async (group, words) => {
@@ -163,6 +188,11 @@ const commands: Record<string, (group: string, words: string[]) => unknown> = {
   },
   publish: (group, words) => {
     found(latches, group).publish(words.join(" "));
+  },
+  save: (group, [value = ""]) => save(found(terms, group), value),
+  checkpoint: async (group) => {
+    const { token = 0, value = "none" } = (await client.checkpoint(group)) ?? {};
+    print(["checkpoint", group, token, value]);
   },
   observe: async (group) => {
     for await (const seen of client.observe(group)) printObserved(group, seen);
