@@ -198,8 +198,10 @@ class Connection:
 
     def _run(self) -> None:
         while not self.error:
-            if self.is_forked():  # Under gevent this is a greenlet, which a fork copies. The sockets are the parent's.
-                return
+            if self.is_forked():
+                # Under gevent this is a greenlet, which a fork copies. It must leave the parent's sockets alone, and
+                # if it returned, `threading` would print an error about a thread that it does not know.
+                threading.Event().wait()
             try:
                 self._turn()
             except Exception as cause:
