@@ -149,6 +149,7 @@ impl Broker {
             }
             Event::ViewLost => {
                 self.mirror.lose_view();
+                self.fencing.lose_view();
                 self.leases.view_is_lost(effects);
                 self.on_queries(Queries::lose_view);
                 self.on_history(History::lose_view);
@@ -157,6 +158,7 @@ impl Broker {
             Event::ViewLive => {
                 self.mirror.regain_view(effects);
                 self.continuity.connect(now);
+                self.fencing.regain_view(now);
                 self.on_candidacies(Candidacies::regain_view);
                 self.on_queries(Queries::regain_view);
             }

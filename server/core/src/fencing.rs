@@ -22,6 +22,8 @@ use crate::{
 /// The heartbeats that are kept for dating. They reach back further than a horizon, or else cost only time.
 const BEATS_KEPT: usize = 256;
 const LONGEST_READ_PERIOD: Duration = Duration::from_secs(1);
+/// For how long a broker goes on with heartbeats that succeed, while it has no mirror. That is enough to rebuild one.
+const LONGEST_BLINDNESS: Duration = Duration::from_secs(5);
 const RETRY: Duration = Duration::from_secs(1);
 
 /// An operation that is repeated, one at a time.
@@ -75,8 +77,19 @@ struct Registration {
     has_peer: bool,
 }
 
+/// A broker without a mirror deletes no node of a dead client. If that lasts, it must let itself be fenced.
+#[derive(Clone, Copy, Default)]
+enum Sight {
+    Seeing,
+    #[default]
+    Blind,
+    /// Heartbeats have succeeded since this time, so the store is not simply away.
+    BlindAlone(Time),
+}
+
 #[derive(Default)]
 pub struct Fencing {
+    sight: Sight,
     registration: Option<Registration>,
     /// This broker's latest heartbeats: their stamps, and when they were answered.
     beats: VecDeque<(Stamp, Time)>,
@@ -104,6 +117,19 @@ impl Fencing {
         self.registration = None;
     }
 
+    pub fn lose_view(&mut self) {
+        if matches!(self.sight, Sight::Seeing) {
+            self.sight = Sight::Blind;
+        }
+    }
+
+    pub fn regain_view(&mut self, now: Time) {
+        self.sight = Sight::Seeing;
+        if let Some(Registration { beating: Turn::Due(at), .. }) = &mut self.registration {
+            *at = now.min(*at);
+        }
+    }
+
     /// The stamps of a store that has lost data say nothing about those from before.
     pub fn store_has_forgotten(&mut self) {
         self.beats.clear();
@@ -117,6 +143,11 @@ impl Fencing {
             return None;
         }
         *beating = Turn::Due(sent + horizons.period);
+        match self.sight {
+            Sight::Blind => self.sight = Sight::BlindAlone(now),
+            Sight::BlindAlone(since) if since + LONGEST_BLINDNESS < now => *beating = Turn::Due(Time::MAX),
+            Sight::Seeing | Sight::BlindAlone(_) => {}
+        }
         let courtesy = (horizons.base / 4).min(Duration::from_secs(1));
         if courteous_until.is_none() || self.beats.back().is_none_or(|(_, last)| *last + horizons.base / 2 < now) {
             *courteous_until = Some(now + courtesy);
@@ -194,5 +225,36 @@ impl Registration {
     fn fences_from(&self, last_beat: Option<&(Stamp, Time)>, now: Time) -> Option<Time> {
         self.courteous_until
             .filter(|_| last_beat.is_some_and(|(_, answered)| now <= *answered + self.horizons.base / 2))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::owner::DEFAULT_OUTAGE;
+
+    /// Answers each heartbeat at once for a minute, and returns when the last was sent.
+    fn last_beat(fencing: &mut Fencing, effects: &mut Effects) -> Time {
+        let (mut last, start) = (Time::ZERO, effects.now());
+        for now in (0..600).map(|step| start + step * Duration::from_millis(100)) {
+            effects.set_now(now);
+            fencing.act(effects);
+            for op in effects.take_ops() {
+                if let store::Op::Owner(Op::Beat(sent)) = op {
+                    last = fencing.beaten(now, sent, now.as_millis() as Stamp).unwrap();
+                }
+            }
+        }
+        last
+    }
+
+    /// G5
+    #[test]
+    fn a_broker_without_a_mirror_stops_its_heartbeats_until_it_has_one_again() {
+        let (mut fencing, mut effects) = (Fencing::default(), Effects::default());
+        fencing.register(Time::ZERO, Horizons::for_outage(DEFAULT_OUTAGE));
+        assert_eq!(last_beat(&mut fencing, &mut effects).as_secs(), LONGEST_BLINDNESS.as_secs());
+        fencing.regain_view(effects.now());
+        assert_eq!(last_beat(&mut fencing, &mut effects).as_secs(), 119);
     }
 }
