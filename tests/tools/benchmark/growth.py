@@ -35,7 +35,7 @@ class Queue:
             each.api.check_token(group, 0)
 
     def transactions(self) -> int:
-        """ZooKeeper's count of transactions, heartbeats included, once the brokers have no write left to make."""
+        """ZooKeeper's count of transactions, with heartbeats and history, once the candidacies' writes are done."""
         until(
             lambda: not any(each.metrics()["tenure_store_writes_in_flight"] for each in self.brokers), "the last write"
         )
