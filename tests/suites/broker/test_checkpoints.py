@@ -49,6 +49,7 @@ def test_only_the_present_term_saves_through_any_broker(lab, pair, group):
     until(lambda: not any(broker.metrics()["tenure_groups"] for broker in pair), "the brokers to forget the group")
 
 
+@pytest.mark.postgres_too
 def test_a_successor_that_is_granted_early_waits_for_the_last_save(lab, store):
     """G10"""
     link = lab.link(store.servers)
@@ -70,6 +71,7 @@ def test_a_successor_that_is_granted_early_waits_for_the_last_save(lab, store):
         assert reading.result() == "last"
 
 
+@pytest.mark.postgres_too
 def test_a_save_that_reaches_the_store_after_its_term_changes_nothing(lab, store):
     """G10"""
     link = lab.link(store.servers)

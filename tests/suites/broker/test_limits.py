@@ -3,6 +3,7 @@
 import itertools
 
 import grpc
+import pytest
 
 from lab import PATIENCE, duration, now, pb
 from lab.generated.leadership_pb2_grpc import LeadershipStub
@@ -31,6 +32,7 @@ def test_a_full_broker_refuses_one_more(lab):
     assert_exhausted(lab.session(broker, "late").join("g"), 12)
 
 
+@pytest.mark.postgres_too
 def test_latches_on_a_full_broker_can_join_again(lab, store):
     """G5"""
     broker = lab.broker(store, "--max-candidacies=60")

@@ -1,8 +1,13 @@
 """Reading the state through any broker."""
 
+import pytest
+
 from lab import pb
 
+pytestmark = pytest.mark.postgres_too
 
+
+@pytest.mark.zookeeper_only
 def test_groups_are_listed_in_pages_across_brokers(lab, pair):
     names = [f"eu/{index}" for index in range(23)] + ["eu", "eu!", "eu0", "éu", "us", "/shared", "/shared/a/b"]
     tokens = {}

@@ -1,7 +1,11 @@
 """Sets and slots, with members on two brokers."""
 
+import pytest
+
 from lab import pb, refusal, until
 from lab.members import Members
+
+pytestmark = pytest.mark.postgres_too
 
 
 def listed(broker, prefix=""):

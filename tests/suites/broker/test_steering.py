@@ -6,6 +6,8 @@ import pytest
 
 from lab import pb, refusal
 
+pytestmark = pytest.mark.postgres_too
+
 
 @pytest.fixture
 def in_background():
@@ -125,6 +127,7 @@ def test_a_leader_that_will_not_stop_is_outwaited_and_keeps_its_other_groups(lab
     assert pair[1].api.check_token("elsewhere", elsewhere.elected())
 
 
+@pytest.mark.zookeeper_only
 def test_a_curator_candidate_is_neither_moved_nor_passed_over(lab, store, pair):
     api = pair[1].api
     curator = lab.peer("curator", store, "curator")

@@ -4,14 +4,17 @@ import json
 
 import pytest
 
-from lab import manual, pb
+from lab import Store, manual, pb
 from lab.cli import tenure
 from lab.waiting import until
+
+pytestmark = pytest.mark.postgres_too
 
 
 @pytest.fixture
 def pair(lab, store):
-    return [lab.broker(store, "--share=/shared") for _ in range(2)]
+    flags = ["--share=/shared"] if isinstance(store, Store) else []
+    return [lab.broker(store, *flags) for _ in range(2)]
 
 
 def addresses(brokers):
@@ -131,6 +134,7 @@ def test_a_drain_keeps_the_slots_for_which_no_waiter_is_left(lab, pair):
     driver.expect("elected")
 
 
+@pytest.mark.zookeeper_only
 def test_a_drained_leader_makes_way_for_curator(lab, store, pair):
     leader = lab.cli(pair, "campaign", "/shared", "--id=web-1:1")
     leader.expect(event="elected")

@@ -5,6 +5,7 @@ from datetime import datetime
 
 import pytest
 from kazoo.security import make_acl
+
 from lab import manual, pb, until
 from lab.cli import tenure
 
@@ -24,6 +25,7 @@ def wait_for_terms(broker, group, *expected):
     return history(broker, group)
 
 
+@pytest.mark.postgres_too
 def test_the_recipe_works_through_a_brokers_death(lab, store):
     first, second = lab.broker(store), lab.broker(store)
     recipe = manual.blocks("docs/recipes.md", "console")["See who led at 03:00"]
@@ -37,6 +39,7 @@ def test_the_recipe_works_through_a_brokers_death(lab, store):
     assert history(second, "billing")[0]["began"] == term["began"]
 
 
+@pytest.mark.postgres_too
 def test_a_term_that_died_with_its_broker_is_ended_and_outlives_all_brokers(lab, store):
     doomed, survivor = lab.broker(store), lab.broker(store, "--log-format=json")
     tokens = [lab.session(doomed, "a").join("g").elected()]
@@ -119,6 +122,7 @@ def test_curators_leaders_are_recorded_while_a_broker_follows_their_group(lab, s
     assert (foreign["token"], foreign["began_earlier"], own["began_earlier"]) == (None, True, False)
 
 
+@pytest.mark.postgres_too
 def test_observers_on_any_broker_get_times_and_reasons(lab, store):
     one, other = lab.broker(store), lab.broker(store)
     first, second = lab.session(one, "a").join("g"), lab.session(other, "b", lease_ms=2000)

@@ -5,6 +5,8 @@ import pytest
 from conformance.checks import LONG_LEASE_MS, SHORT_LEASE_MS
 from lab import until
 
+pytestmark = pytest.mark.postgres_too
+
 
 def select(driver, group, *options):
     driver.send("select", group, *options)

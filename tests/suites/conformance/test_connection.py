@@ -9,6 +9,8 @@ from conformance.checks import SHORT_LEASE_MS, keeps_acting, start_acting
 from conformance.scripted_broker import ScriptedBroker
 from lab import free_port, now, until
 
+pytestmark = pytest.mark.postgres_too
+
 LEASE_MS = 3000
 
 

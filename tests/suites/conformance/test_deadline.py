@@ -8,6 +8,8 @@ from conformance.checks import LONG_LEASE_MS, SHORT_LEASE_MS, last_act, start_ac
 from conformance.scripted_broker import ScriptedBroker
 from lab import Direction, duration, now, pb, seconds_between, until
 
+pytestmark = pytest.mark.postgres_too
+
 # What a busy machine may add to a promised bound.
 SLACK = 2.0
 

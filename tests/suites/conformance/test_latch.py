@@ -5,6 +5,8 @@ import pytest
 from conformance.checks import LONG_LEASE_MS, SHORT_LEASE_MS, keeps_acting, last_act, start_acting, terms, whole_term
 from lab import now, seconds_between, until
 
+pytestmark = pytest.mark.postgres_too
+
 
 def test_candidates_lead_in_the_order_in_which_they_joined(client):
     """G1, G2, G3, G4"""

@@ -8,6 +8,8 @@ from conformance.checks import keeps_acting, start_acting
 from lab import now, until
 from lab.names import loopback_address
 
+pytestmark = pytest.mark.postgres_too
+
 NAME = "brokers.test"
 LEASE_MS = 3000
 

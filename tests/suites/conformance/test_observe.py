@@ -2,9 +2,13 @@
 
 import signal
 
+import pytest
+
 from lab import now, seconds_between, until
 from lab.policy import bearer, write_policy
 from lab.policy import token as token_of
+
+pytestmark = pytest.mark.postgres_too
 
 
 def states(driver):

@@ -8,6 +8,8 @@ import pytest
 from conformance.checks import SHORT_LEASE_MS, start_acting
 from lab import until
 
+pytestmark = pytest.mark.postgres_too
+
 
 def wipe(broker):
     broker.kill()
@@ -48,6 +50,7 @@ def test_a_spread_outlasts_a_refused_shard(lab, client):
     assert not driver.seen("error")
 
 
+@pytest.mark.zookeeper_only
 def test_latches_queue_again_after_a_lock_of_another_style_has_gone(lab, client, store):
     """G2, G5"""
     broker = lab.broker(store, "--share=/shared")

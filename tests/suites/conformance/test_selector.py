@@ -7,6 +7,8 @@ import pytest
 from conformance.checks import last_act, terms, whole_term
 from lab import seconds_between
 
+pytestmark = pytest.mark.postgres_too
+
 
 def test_selectors_take_turns(client, broker, rival):
     """G1, G2, G4"""

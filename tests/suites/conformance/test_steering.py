@@ -1,7 +1,11 @@
 """Priorities, values, transfer and eviction."""
 
+import pytest
+
 from conformance.checks import last_act, start_acting, terms, whole_term
 from lab import pb
+
+pytestmark = pytest.mark.postgres_too
 
 
 def test_the_highest_priority_leads_next_but_deposes_nobody(client, rival):

@@ -5,6 +5,8 @@ import pytest
 from conformance.checks import LONG_LEASE_MS, SHORT_LEASE_MS, last_act, start_acting, terms, whole_term
 from lab import pb, seconds_between, until
 
+pytestmark = pytest.mark.postgres_too
+
 GRACE_MS = 1500
 # Work that outlasts the stop grace.
 SLOW_MS = 2 * GRACE_MS

@@ -1,6 +1,10 @@
 """Waiting for the lead with a limit."""
 
+import pytest
+
 from lab import free_port, now, seconds_between
+
+pytestmark = pytest.mark.postgres_too
 
 
 def test_no_wait_wins_a_vacant_group_even_before_the_first_connection(client, broker):

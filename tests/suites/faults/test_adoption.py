@@ -8,7 +8,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from faults.history import judge
 from faults.scenes import LEASE_MS, SESSION_MS, contend, nodes, outlast
-from lab import PATIENCE, Broker, now, until
+from lab import PATIENCE, Broker, Store, now, until
 
 GROUPS = ["billing", "/shared/billing"]
 SHARE = "--share=/shared=kazoo"
@@ -17,7 +17,7 @@ FAULTS = {"kill": Broker.kill, "freeze": Broker.freeze, "drain": Broker.stop}
 
 @pytest.fixture
 def store(store):
-    return replace(store, session_ms=SESSION_MS)
+    return replace(store, session_ms=SESSION_MS) if isinstance(store, Store) else store
 
 
 @pytest.fixture
@@ -111,6 +111,7 @@ def test_brokers_behind_one_name_whose_answer_changes(lab, store, survive, fault
     survive(first, second, f"brokers.test:{first.port}", disturb, under=under)
 
 
+@pytest.mark.postgres_too
 def test_a_draining_broker_says_so_and_frees_no_latch_that_a_lease_covers(lab, store, client):
     """G1: the leader knows no other broker, so it leads until its deadline."""
     draining, other = lab.broker(store), lab.broker(store)
@@ -128,6 +129,7 @@ def test_a_draining_broker_says_so_and_frees_no_latch_that_a_lease_covers(lab, s
     judge(leader, successor)
 
 
+@pytest.mark.postgres_too
 def test_a_delayed_resume_takes_nothing_back(lab, store, client):
     """G1, G6: the second broker is frozen with the resume unread, and wakes when the third has adopted."""
     first, second, third = (lab.broker(store) for _ in range(3))

@@ -11,6 +11,7 @@ from lab import TOOLS, now, seconds_between
 
 
 # Java and TypeScript read the wall clock to learn of a suspend. Go and Python cannot run under libfaketime.
+@pytest.mark.postgres_too
 @pytest.mark.parametrize("language", ["rust", "java", "typescript"])
 def test_the_wall_clock_steps_by_hours(lab, store, client, language):
     """G1, G5: a step neither ends a term nor lengthens a lease, in the client or in the broker."""
@@ -76,6 +77,7 @@ def test_a_deletion_that_the_broker_missed_is_told_when_it_is_back(lab, store, c
     assert leader.expect("elected", "g").token > token
 
 
+@pytest.mark.postgres_too
 def test_a_listener_that_blocks_through_win_lose_win_learns_of_the_loss(lab, store, client):
     """G3"""
     broker = lab.broker(store)

@@ -79,6 +79,7 @@ def test_resigning_while_cut_off_leaves_no_node(hop, zookeeper, group):
     driver.expect("checked", "other", "true")
 
 
+@pytest.mark.postgres_too
 def test_a_renewal_that_is_accepted_and_never_answered_ends_the_term(lab, store, client):
     """G1, G5"""
     broker = lab.broker(store)
@@ -94,6 +95,7 @@ def test_a_renewal_that_is_accepted_and_never_answered_ends_the_term(lab, store,
     judge(leader, successor)
 
 
+@pytest.mark.postgres_too
 def test_a_renewal_that_is_never_answered_is_made_up_for_elsewhere(lab, store, client):
     """G6"""
     first, second = lab.broker(store), lab.broker(store)

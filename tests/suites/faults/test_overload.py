@@ -1,8 +1,12 @@
 """A broker takes over more than it can adopt in one go. The benchmark has the full sizes."""
 
+import pytest
+
 from faults.scenes import outlast
 from lab import now, until
 from lab.fleet import Census, Fleet
+
+pytestmark = pytest.mark.postgres_too
 
 LEASE_MS = 5000
 

@@ -10,6 +10,8 @@ from faults.history import judge
 from faults.scenes import LEASE_MS, contend, outlast
 from lab import pb, seconds_between
 
+pytestmark = pytest.mark.postgres_too
+
 LONG_LEASE_MS = 10_000
 
 
