@@ -12,7 +12,7 @@ import { clock } from "./times.js";
 
 const REFRESH_MS = 1000;
 /** @type {Record<string, string>} */
-const STORES = { zookeeper: "ZooKeeper", embedded: "Embedded store" };
+const STORES = { zookeeper: "ZooKeeper", postgres: "PostgreSQL", embedded: "Embedded store" };
 
 const search = inputById("search");
 const main = /** @type {HTMLElement} */ (document.querySelector("main"));
