@@ -4,11 +4,12 @@ import http.server
 import threading
 
 import pytest
+from playwright.sync_api import expect
+
 from access.calls import code, fetch
 from lab import pb
 from lab.browser import browser_page
 from lab.policy import bearer, token, write_policy
-from playwright.sync_api import expect
 
 EVICT = "/tenure.v1.Leadership/Evict"
 EVICTION = pb.EvictRequest(group="g", candidate="leader").SerializeToString()

@@ -6,9 +6,10 @@ import re
 
 import grpc
 import pytest
-from access.calls import code, fetch, look_up
 from google.protobuf.descriptor_pool import DescriptorPool
 from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoReflectionDescriptorDatabase
+
+from access.calls import code, fetch, look_up
 from lab import ROOT, pb, refusal, until
 from lab.cli import tenure
 from lab.policy import bearer, token, write_policy

@@ -105,9 +105,7 @@ def test_an_operator_lists_and_deletes_history(lab, any_store):
     assert [row["group"] for row in history(broker)] == ["billing"]
     broker.process.expect_log("deletion of history done", "test/*")
     assert history(broker, "--prefix", "", "--delete") == [{"deleted": 1}]
-    if any_store:
-        with any_store.client() as zookeeper:
-            assert zookeeper.get_children("/tenure/history") == []
+    assert history(broker) == []
 
 
 def test_curators_leaders_are_recorded_while_a_broker_follows_their_group(lab, store):

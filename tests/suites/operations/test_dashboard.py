@@ -3,10 +3,11 @@ from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
 import pytest
+from playwright.sync_api import expect
+
 from lab import pb, until
 from lab.browser import browser_page
 from lab.cli import tenure
-from playwright.sync_api import expect
 
 MARKUP = "<img src=x onerror=alert(1)><b>bold</b>"
 # One script measures it all, since the page redraws its rows between two.
