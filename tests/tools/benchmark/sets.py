@@ -39,8 +39,12 @@ def settle(fleet: Members, shards: int, quiet: float = QUIET) -> int:
 def large_set(lab: Lab, size: Size) -> Findings:
     shards, count = size(10_000, 20), size(1000, 2)
     took = samples(members(lab, "set-start", three_brokers(lab)[1], shards, count, size(3)))
-    led, even, join, leave = (seconds(statistics.median(took[name])) for name in ("led", "even", "join", "leave"))
-    yield f"{count:,} members join a set of {shards:,} shards at once", f"all led after {led}, and even after {even}"
+    start, join, leave = (seconds(statistics.median(took[name])) for name in ("start", "join", "leave"))
+    moves = len(took.get("unowned", []))
+    yield (
+        f"{count:,} members join a set of {shards:,} shards at once",
+        f"all are led in even shares after {start} and {moves:,} moves",
+    )
     yield "One more member joins that set, or leaves it", f"settled after {join}, or {leave}"
 
 

@@ -11,13 +11,14 @@ use super::{
     planner::Lot,
     roster::{self, Roster},
     succession,
+    vacancies::Vacancies,
 };
 use crate::{
     Time,
     candidacies::Phase,
     effects::Effects,
     election::{Line, Scene},
-    names::{Ask, GroupName, Intent, MemberId, Node, Stake},
+    names::{Ask, GroupName, Intent, MemberId, Stake},
 };
 
 /// Shards move between members once the roster has been quiet for this long, so that members which join together cause
@@ -33,6 +34,8 @@ pub struct Taken {
     pub holder: Option<MemberId>,
     /// The stake of its heir, or else of its head. There is none if that is a plain candidate.
     pub destination: Option<Stake>,
+    /// Whether the host of that heir or head is drained.
+    pub is_drained: bool,
 }
 
 #[derive(Default)]
@@ -41,9 +44,10 @@ pub struct Board {
     pub taken: BTreeMap<u32, Taken>,
     /// The shards for which an operator has named a member that does not stand there yet.
     pub summons: BTreeMap<u32, MemberId>,
-    /// Since when each shard has been vacant although a member could take it.
-    pub vacant_since: BTreeMap<u32, Time>,
+    pub vacancies: Vacancies,
     pub roster_changed_at: Time,
+    /// Whether that change added members.
+    pub is_growing: bool,
     /// From when shards may move between members.
     pub calm_at: Time,
     restless_since: Time,
@@ -84,6 +88,7 @@ impl Board {
         if old.members == self.roster.members {
             return false;
         }
+        self.is_growing = self.roster.members.len() > old.members.len();
         if self.calm_at <= now {
             self.restless_since = now;
         }
@@ -92,8 +97,7 @@ impl Board {
             self.touched.insert((*shard, group.clone()));
             effects.touch(group);
         }
-        let count = self.roster.count();
-        self.vacant_since.retain(|shard, _| *shard < count);
+        self.vacancies.forget_from(self.roster.count());
         true
     }
 
@@ -103,12 +107,13 @@ impl Board {
             summoned.filter(|request| line.summoned(*request).is_none()).map(|request| request.handle.into());
         put(&mut self.summons, shard, summoned);
         put(&mut self.contested, shard, line.by_rank().nth(1).map(|_| line.name.clone()));
-        let taken = line.head().map(|head| Taken {
-            holder: head.stake().map(|stake| stake.member),
-            destination: succession::heir(line, roster).or(Some(head)).and_then(Node::stake),
+        let taken = line.head().map(|head| {
+            let next = succession::heir(line, roster).unwrap_or(head);
+            let holder = head.stake().map(|stake| stake.member);
+            Taken { holder, destination: next.stake(), is_drained: line.group.is_drained(next) }
         });
         if taken.is_some() {
-            self.vacant_since.remove(&shard);
+            self.vacancies.end(shard);
         }
         put(&mut self.taken, shard, taken) != taken
     }
@@ -157,7 +162,7 @@ impl Board {
         lots
     }
 
-    pub fn is_drained(&self, member: MemberId) -> bool {
+    fn is_drained(&self, member: MemberId) -> bool {
         self.roster.index_of(member).is_some_and(|index| self.roster.members[index].is_drained)
     }
 }

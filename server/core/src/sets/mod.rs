@@ -12,6 +12,7 @@ mod planner;
 mod roster;
 mod set;
 mod succession;
+mod vacancies;
 
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},

@@ -14,8 +14,6 @@ use crate::{
 
 /// An offer that has not been answered for this long is made again, perhaps to another member.
 pub const PATIENCE: Duration = Duration::from_secs(3);
-/// How many offers one member may have open. This bounds what waits to be sent to it.
-const MOST_OPEN: usize = 1000;
 /// The longest pause before a member takes a shard from a working leader again, after it has failed with that shard.
 const LONGEST_RELIEF_PAUSE: Duration = Duration::from_secs(300);
 /// A failure that comes this long after the end of the last pause is the first of a new series.
@@ -36,7 +34,7 @@ pub struct Offer {
 #[derive(Default)]
 pub struct Offers {
     open: BTreeMap<u32, Offer>,
-    per_member: HashMap<Key, usize>,
+    per_member: HashMap<MemberId, usize>,
     /// When a member last failed with a shard, and the pause that this has earned it.
     failures: BTreeMap<(MemberId, u32), (Time, Duration)>,
 }
@@ -50,13 +48,13 @@ impl Offers {
         self.open.iter().map(|(shard, offer)| (*shard, offer))
     }
 
-    pub fn has_room(&self, member: Key) -> bool {
-        self.per_member.get(&member).is_none_or(|open| *open < MOST_OPEN)
+    pub fn open_to(&self, member: MemberId) -> usize {
+        self.per_member.get(&member).copied().unwrap_or(0)
     }
 
     pub fn make(&mut self, shard: u32, offer: Offer) {
         self.close(shard);
-        *self.per_member.entry(offer.to).or_default() += 1;
+        *self.per_member.entry(offer.stake.member).or_default() += 1;
         self.open.insert(shard, offer);
     }
 
@@ -68,7 +66,7 @@ impl Offers {
     }
 
     pub fn close(&mut self, shard: u32) {
-        let Some(Offer { to, .. }) = self.open.remove(&shard) else { return };
+        let Some(to) = self.open.remove(&shard).map(|offer| offer.stake.member) else { return };
         if self.per_member.get(&to) == Some(&1) {
             self.per_member.remove(&to);
         } else {

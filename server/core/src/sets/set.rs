@@ -26,6 +26,15 @@ const LONGEST_RESIZE_STEP: Duration = Duration::from_secs(300);
 /// The pause between two plans, for each shard and member. It keeps planning to a small part of the broker's time.
 const PAUSE_PER_ENTRY: Duration = Duration::from_nanos(400);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(1);
+/// How many offers one member may have open. This bounds what waits to be sent to it.
+const MOST_OPEN: usize = 1000;
+/// A set in which more shards than this, and most of all, are vacant is taken to be starting up.
+const MASS_VACANCY: usize = 100;
+/// How many offers to relieve another member a broker has open in one set. A shard is unowned from its leader's stop until
+/// the store has deleted that leader's node, so those deletes must not queue behind hundreds of others.
+const WAVE: usize = 32;
+/// An offer that is older than this holds up no others.
+const WAVE_PATIENCE: Duration = Duration::from_millis(100);
 
 pub struct Set {
     name: GroupName,
@@ -42,8 +51,16 @@ pub struct Set {
 #[derive(Default)]
 struct Round {
     decisions: Decisions,
-    /// The times at which the set must be planned again, even if nothing changes.
-    wake_ups: Vec<Time>,
+    /// When the set must be planned again, even if nothing changes.
+    next: Option<Time>,
+}
+
+impl Round {
+    fn wake_at(&mut self, at: Time, now: Time) {
+        if now < at && self.next.is_none_or(|next| at < next) {
+            self.next = Some(at);
+        }
+    }
 }
 
 impl Set {
@@ -87,8 +104,8 @@ impl Set {
         };
         let pause = PAUSE_PER_ENTRY * (size + self.board.roster.members.len() as u32);
         self.may_plan_at = if pause < SHORTEST_PAUSE { now } else { now + pause };
-        let wake_ups = round.wake_ups.into_iter().chain(self.offers.next_expiry());
-        self.wake(wake_ups.filter(|at| now < *at).min(), cx);
+        self.offers.next_expiry().into_iter().for_each(|at| round.wake_at(at, now));
+        self.wake(round.next, cx);
         round.decisions
     }
 
@@ -130,22 +147,38 @@ impl Set {
         let players: Vec<_> = roster.members.iter().map(player).collect();
         let resized_at = *roster_changed_at + LONGEST_RESIZE_STEP;
         let leeway = Leeway { may_balance: *calm_at <= now, may_share, may_be_resizing: now < resized_at };
-        round.wake_ups.push(*calm_at);
-        round.wake_ups.extend(players.iter().any(|it| it.count != players[0].count).then_some(resized_at));
+        round.wake_at(*calm_at, now);
+        if players.iter().any(|player| player.count != players[0].count) {
+            round.wake_at(resized_at, now);
+        }
         let plan = planner::plan(&players, &self.board.lots(&self.offers), leeway);
         homes.count(&self.name, roster, &plan.loads);
-        let mut next_round = Time::MAX;
+        // The first members of a fleet that is starting would take shards only to give them up again at once.
+        let is_starting = self.board.is_growing && plan.fills.len() > MASS_VACANCY.max(roster.count() as usize / 2);
+        if is_starting && !leeway.may_balance {
+            return;
+        }
         for (shard, mut taker) in plan.fills {
             if !self.board.taken.contains_key(&shard) {
-                let since = *self.board.vacant_since.entry(shard).or_insert(now);
-                let rounds = (now - since).div_duration_f64(PATIENCE) as u32;
-                next_round = next_round.min(since + PATIENCE * (rounds + 1));
-                taker = runner_up(&players, shard, taker, rounds);
+                let next_turn;
+                (taker, next_turn) = self.board.vacancies.taker(&players, shard, taker, now);
+                round.wake_at(next_turn, now);
             }
-            self.offer(shard, taker, Intent::Fill, round, cx);
+            if self.offers.open_to(self.board.roster.members[taker].id()) < MOST_OPEN {
+                self.offer(shard, taker, Intent::Fill, round, cx);
+            }
         }
-        round.wake_ups.extend(Some(next_round).filter(|at| *at != Time::MAX));
-        plan.reliefs.into_iter().for_each(|(shard, taker)| self.offer(shard, taker, Intent::Relieve, round, cx));
+        let is_fresh = |offer: &&Offer| offer.stake.intent == Intent::Relieve && now < offer.at + WAVE_PATIENCE;
+        let under_way = self.offers.all().map(|(_, offer)| offer).filter(is_fresh).count();
+        let full = round.decisions.len() + WAVE.saturating_sub(under_way);
+        for (shard, taker) in plan.reliefs {
+            if round.decisions.len() == full {
+                return round.wake_at(now + WAVE_PATIENCE, now);
+            }
+            if self.offers.open_to(self.board.roster.members[taker].id()) < MOST_OPEN {
+                self.offer(shard, taker, Intent::Relieve, round, cx);
+            }
+        }
     }
 
     fn plan_slots(&mut self, round: &mut Round, cx: &mut Context) {
@@ -166,11 +199,13 @@ impl Set {
         let fills = planner::serve(in_turn.map(|(index, _, count)| (index, count)), vacant);
         busy.extend(fills.iter().map(|(_, taker)| roster.members[*taker].id()));
 
-        let is_drained = |stake: Option<Stake>| stake.is_some_and(|stake| self.board.is_drained(stake.member));
-        let drained = taken.iter().filter(|(_, it)| is_drained(it.destination)).map(|(slot, _)| *slot).filter(is_open);
+        let drained = taken.iter().filter(|(_, it)| it.is_drained && it.destination.is_some());
+        let mut drained = drained.map(|(slot, _)| *slot).filter(is_open).peekable();
+        if drained.peek().is_some() {
+            round.wake_at(*calm_at, cx.effects.now());
+        }
         // Until the roster is calm, a waiter on the same host may not have been marked as drained yet.
         let still_waiting = waiters(false).filter(|(_, id, _)| !busy.contains(id) && *calm_at <= cx.effects.now());
-        round.wake_ups.extend(roster.members.iter().any(|member| member.is_drained).then_some(*calm_at));
         let reliefs = planner::serve(still_waiting.map(|(index, _, count)| (index, count)), drained);
 
         let is_untold =
@@ -191,29 +226,16 @@ impl Set {
         };
         let is_heard = cx.leases.get(to.session).is_some_and(|session| session.is_listening());
         let can_take = matches!(candidacy.phase(), Phase::Waiting { .. }) && shard < member.membership.count;
-        if !is_heard || !can_take || !self.offers.has_room(to) {
+        if !is_heard || !can_take {
             return;
         }
         let stake = Stake { member: member.id(), intent };
         let paused_until = self.offers.paused_until(stake, shard);
         if now < paused_until {
-            return round.wake_ups.push(paused_until);
+            return round.wake_at(paused_until, now);
         }
         let holder = self.board.taken.get(&shard).and_then(|taken| taken.holder);
         self.offers.make(shard, Offer { to, stake, holder, at: now, answer: None });
         round.decisions.push(Decision::Offer(to, shard));
     }
-}
-
-/// Who is offered a shard that has been vacant for so many `rounds` of [`PATIENCE`]. The planned taker may be frozen,
-/// failing or on a dead broker, so it takes turns with the other members.
-fn runner_up(players: &[Player], shard: u32, planned: usize, rounds: u32) -> usize {
-    if rounds.is_multiple_of(2) {
-        return planned;
-    }
-    let start = (shard + rounds / 2) as usize;
-    let others = (0..players.len()).map(|step| (start + step) % players.len());
-    let mut able = others.filter(|&index| index != planned && shard < players[index].count);
-    let first = able.clone().find(|&index| !players[index].is_drained);
-    first.or_else(|| able.next()).unwrap_or(planned)
 }

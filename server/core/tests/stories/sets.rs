@@ -158,6 +158,16 @@ fn g8_a_set_on_three_brokers_moves_the_fewest_shards_and_has_one_node_for_each()
 }
 
 #[test]
+fn a_fleet_that_starts_together_moves_no_shard() {
+    let mut fleet = Fleet::new(3);
+    for id in 'a'..='f' {
+        fleet.enrol("set", id, 120, false);
+        fleet.run(STEP);
+    }
+    assert_eq!((fleet.moves(), fleet.shares()), (120, vec![20; 6]));
+}
+
+#[test]
 fn g7_observers_see_a_shard_go_from_one_owner_to_the_next() {
     let mut fleet = Fleet::of(1, 2, false);
     fleet.stage.subscribe(0, Interest::Group(group("set/0")));

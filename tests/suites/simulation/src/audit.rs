@@ -41,7 +41,9 @@ impl World<'_> {
         };
         if self.plan.groups[group].kind == Kind::Roster {
             let (members, places) = (self.members().count(), queue.len());
-            return if members == places {
+            // A slot's holder that has lost its place on the roster takes no new one until its term is over.
+            let waiters = self.members().filter(|(_, seat)| seat.term.is_none()).count();
+            return if (waiters..=members).contains(&places) {
                 Ok(places > 0)
             } else {
                 Err(format!("{members} members have {places} places"))

@@ -121,6 +121,10 @@ impl World<'_> {
             _ => Query::Transfer { group: name, to: self.dice.one_in(2).then_some(id), force, timeout },
         };
         self.forced_groups.extend(force.then_some(group));
+        // An eviction from the roster ends a slot's term too.
+        if force && self.plan.has_slots && self.plan.groups[group].kind == Kind::Roster {
+            self.forced_groups.extend(group - self.plan.shards as usize..group);
+        }
         if action == Action::Transfer {
             self.excuse(Scope::Group(group), self.now + length);
         }

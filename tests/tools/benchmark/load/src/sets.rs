@@ -69,24 +69,22 @@ impl Fleet {
         Ok(())
     }
 
-    /// Brings the fleet to this size at once. Returns how long it took from then until all shards were led, and until the
-    /// shares were even too, and the gaps of the shards that have moved.
-    async fn resize(&mut self, size: usize) -> Result<(Duration, Duration, Vec<Duration>)> {
+    /// Brings the fleet to this size at once. Returns how long it took from then until all shards were led in even
+    /// shares, and the gaps of the shards that have moved.
+    async fn resize(&mut self, size: usize) -> Result<(Duration, Vec<Duration>)> {
         sleep(REST).await;
         self.members.truncate(size);
         while self.members.len() < size {
             self.join()?;
         }
-        let (began, mut all_led) = (Instant::now(), None);
+        let began = Instant::now();
         loop {
             sleep(Duration::from_millis(2)).await;
             let mut board = self.board.lock().unwrap();
             let (shares, took) = (&board.shares[..size], board.last_start.saturating_duration_since(began));
-            if shares.iter().sum::<usize>() == self.shards {
-                let all_led = *all_led.get_or_insert(took);
-                if shares.iter().all(|share| (self.shards / size..=self.shards.div_ceil(size)).contains(share)) {
-                    return Ok((all_led, took, std::mem::take(&mut board.gaps)));
-                }
+            let is_even = shares.iter().all(|share| (self.shards / size..=self.shards.div_ceil(size)).contains(share));
+            if is_even && shares.iter().sum::<usize>() == self.shards {
+                return Ok((took, std::mem::take(&mut board.gaps)));
             }
             ensure!(began.elapsed() < PATIENCE, "the shares of {size} members have not become even");
         }
@@ -104,12 +102,12 @@ impl Board {
 /// All members join at once. Then one more joins and leaves, `rounds` times.
 pub async fn start(brokers: &str, shards: usize, members: usize, rounds: usize) -> Result<()> {
     let mut fleet = Fleet::connect(brokers, shards, members + 1).await?;
-    let (all_led, even, _) = fleet.resize(members).await?;
-    sample("led", all_led);
-    sample("even", even);
+    let (took, gaps) = fleet.resize(members).await?;
+    sample("start", took);
+    gaps.into_iter().for_each(|gap| sample("unowned", gap));
     for _ in 0..rounds {
-        sample("join", fleet.resize(members + 1).await?.1);
-        sample("leave", fleet.resize(members).await?.1);
+        sample("join", fleet.resize(members + 1).await?.0);
+        sample("leave", fleet.resize(members).await?.0);
     }
     Ok(())
 }
@@ -118,7 +116,7 @@ pub async fn start(brokers: &str, shards: usize, members: usize, rounds: usize) 
 pub async fn double(brokers: &str, shards: usize, members: usize) -> Result<()> {
     let mut fleet = Fleet::connect(brokers, shards, 2 * members).await?;
     fleet.resize(members).await?;
-    fleet.resize(2 * members).await?.2.into_iter().for_each(|gap| sample("unowned", gap));
+    fleet.resize(2 * members).await?.1.into_iter().for_each(|gap| sample("unowned", gap));
     println!("ready - 0");
     std::future::pending().await
 }
