@@ -467,8 +467,6 @@ type Join struct {
 	Preempt bool `protobuf:"varint,6,opt,name=preempt,proto3" json:"preempt,omitempty"`
 	// Up to 1,024 bytes for observers to read, such as an address.
 	Value string `protobuf:"bytes,7,opt,name=value,proto3" json:"value,omitempty"`
-	// Ignored.
-	Spread *Spread `protobuf:"bytes,8,opt,name=spread,proto3" json:"spread,omitempty"`
 	// Makes `group` a set, and this candidacy one of its members. Refused in shared groups.
 	Membership *Membership `protobuf:"bytes,9,opt,name=membership,proto3" json:"membership,omitempty"`
 	// The number of the candidacy whose `offer` this join answers. If the broker has no such offer open, or wants the
@@ -557,13 +555,6 @@ func (x *Join) GetValue() string {
 	return ""
 }
 
-func (x *Join) GetSpread() *Spread {
-	if x != nil {
-		return x.Spread
-	}
-	return nil
-}
-
 func (x *Join) GetMembership() *Membership {
 	if x != nil {
 		return x.Membership
@@ -574,59 +565,6 @@ func (x *Join) GetMembership() *Membership {
 func (x *Join) GetMember() uint64 {
 	if x != nil {
 		return x.Member
-	}
-	return 0
-}
-
-// Ignored.
-type Spread struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Set           string                 `protobuf:"bytes,1,opt,name=set,proto3" json:"set,omitempty"`
-	Shards        uint32                 `protobuf:"varint,2,opt,name=shards,proto3" json:"shards,omitempty"`
-	unknownFields protoimpl.UnknownFields
-	sizeCache     protoimpl.SizeCache
-}
-
-func (x *Spread) Reset() {
-	*x = Spread{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[4]
-	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-	ms.StoreMessageInfo(mi)
-}
-
-func (x *Spread) String() string {
-	return protoimpl.X.MessageStringOf(x)
-}
-
-func (*Spread) ProtoMessage() {}
-
-func (x *Spread) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[4]
-	if x != nil {
-		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
-		if ms.LoadMessageInfo() == nil {
-			ms.StoreMessageInfo(mi)
-		}
-		return ms
-	}
-	return mi.MessageOf(x)
-}
-
-// Deprecated: Use Spread.ProtoReflect.Descriptor instead.
-func (*Spread) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{4}
-}
-
-func (x *Spread) GetSet() string {
-	if x != nil {
-		return x.Set
-	}
-	return ""
-}
-
-func (x *Spread) GetShards() uint32 {
-	if x != nil {
-		return x.Shards
 	}
 	return 0
 }
@@ -646,7 +584,7 @@ type Membership struct {
 
 func (x *Membership) Reset() {
 	*x = Membership{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[5]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -658,7 +596,7 @@ func (x *Membership) String() string {
 func (*Membership) ProtoMessage() {}
 
 func (x *Membership) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[5]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -671,7 +609,7 @@ func (x *Membership) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Membership.ProtoReflect.Descriptor instead.
 func (*Membership) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{5}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Membership) GetCount() uint32 {
@@ -700,7 +638,7 @@ type Resume struct {
 
 func (x *Resume) Reset() {
 	*x = Resume{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[6]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -712,7 +650,7 @@ func (x *Resume) String() string {
 func (*Resume) ProtoMessage() {}
 
 func (x *Resume) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[6]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -725,7 +663,7 @@ func (x *Resume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Resume.ProtoReflect.Descriptor instead.
 func (*Resume) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{6}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *Resume) GetJoin() *Join {
@@ -756,7 +694,7 @@ type Leave struct {
 
 func (x *Leave) Reset() {
 	*x = Leave{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[7]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -768,7 +706,7 @@ func (x *Leave) String() string {
 func (*Leave) ProtoMessage() {}
 
 func (x *Leave) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[7]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -781,7 +719,7 @@ func (x *Leave) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Leave.ProtoReflect.Descriptor instead.
 func (*Leave) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{7}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Leave) GetCandidacy() uint64 {
@@ -809,7 +747,7 @@ type Publish struct {
 
 func (x *Publish) Reset() {
 	*x = Publish{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[8]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -821,7 +759,7 @@ func (x *Publish) String() string {
 func (*Publish) ProtoMessage() {}
 
 func (x *Publish) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[8]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -834,7 +772,7 @@ func (x *Publish) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Publish.ProtoReflect.Descriptor instead.
 func (*Publish) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{8}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *Publish) GetCandidacy() uint64 {
@@ -862,7 +800,7 @@ type Renew struct {
 
 func (x *Renew) Reset() {
 	*x = Renew{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[9]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -874,7 +812,7 @@ func (x *Renew) String() string {
 func (*Renew) ProtoMessage() {}
 
 func (x *Renew) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[9]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -887,7 +825,7 @@ func (x *Renew) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Renew.ProtoReflect.Descriptor instead.
 func (*Renew) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{9}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *Renew) GetStamp() uint64 {
@@ -910,7 +848,7 @@ type SessionResponse struct {
 
 func (x *SessionResponse) Reset() {
 	*x = SessionResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[10]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -922,7 +860,7 @@ func (x *SessionResponse) String() string {
 func (*SessionResponse) ProtoMessage() {}
 
 func (x *SessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[10]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -935,7 +873,7 @@ func (x *SessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SessionResponse.ProtoReflect.Descriptor instead.
 func (*SessionResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{10}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *SessionResponse) GetOpened() *Opened {
@@ -975,7 +913,7 @@ type Opened struct {
 
 func (x *Opened) Reset() {
 	*x = Opened{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[11]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -987,7 +925,7 @@ func (x *Opened) String() string {
 func (*Opened) ProtoMessage() {}
 
 func (x *Opened) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[11]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1000,7 +938,7 @@ func (x *Opened) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Opened.ProtoReflect.Descriptor instead.
 func (*Opened) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{11}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *Opened) GetClusterId() string {
@@ -1061,7 +999,7 @@ type Limits struct {
 
 func (x *Limits) Reset() {
 	*x = Limits{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[12]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1073,7 +1011,7 @@ func (x *Limits) String() string {
 func (*Limits) ProtoMessage() {}
 
 func (x *Limits) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[12]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1086,7 +1024,7 @@ func (x *Limits) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Limits.ProtoReflect.Descriptor instead.
 func (*Limits) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{12}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *Limits) GetRenewEvery() *durationpb.Duration {
@@ -1144,7 +1082,7 @@ type Renewed struct {
 
 func (x *Renewed) Reset() {
 	*x = Renewed{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[13]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1156,7 +1094,7 @@ func (x *Renewed) String() string {
 func (*Renewed) ProtoMessage() {}
 
 func (x *Renewed) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[13]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1169,7 +1107,7 @@ func (x *Renewed) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Renewed.ProtoReflect.Descriptor instead.
 func (*Renewed) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{13}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *Renewed) GetStamp() uint64 {
@@ -1204,7 +1142,7 @@ type Event struct {
 
 func (x *Event) Reset() {
 	*x = Event{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[14]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1216,7 +1154,7 @@ func (x *Event) String() string {
 func (*Event) ProtoMessage() {}
 
 func (x *Event) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[14]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1229,7 +1167,7 @@ func (x *Event) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Event.ProtoReflect.Descriptor instead.
 func (*Event) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{14}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *Event) GetCandidacy() uint64 {
@@ -1335,7 +1273,7 @@ type Waiting struct {
 
 func (x *Waiting) Reset() {
 	*x = Waiting{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[15]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1347,7 +1285,7 @@ func (x *Waiting) String() string {
 func (*Waiting) ProtoMessage() {}
 
 func (x *Waiting) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[15]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1360,7 +1298,7 @@ func (x *Waiting) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Waiting.ProtoReflect.Descriptor instead.
 func (*Waiting) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{15}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{14}
 }
 
 // Asks a member to stand for the group `SET/SHARD`. An offer that is not answered may be repeated.
@@ -1373,7 +1311,7 @@ type Offer struct {
 
 func (x *Offer) Reset() {
 	*x = Offer{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[16]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1385,7 +1323,7 @@ func (x *Offer) String() string {
 func (*Offer) ProtoMessage() {}
 
 func (x *Offer) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[16]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1398,7 +1336,7 @@ func (x *Offer) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Offer.ProtoReflect.Descriptor instead.
 func (*Offer) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{16}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Offer) GetShard() uint32 {
@@ -1419,7 +1357,7 @@ type Elected struct {
 
 func (x *Elected) Reset() {
 	*x = Elected{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[17]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1369,7 @@ func (x *Elected) String() string {
 func (*Elected) ProtoMessage() {}
 
 func (x *Elected) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[17]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1382,7 @@ func (x *Elected) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Elected.ProtoReflect.Descriptor instead.
 func (*Elected) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{17}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *Elected) GetToken() uint64 {
@@ -1467,7 +1405,7 @@ type Stop struct {
 
 func (x *Stop) Reset() {
 	*x = Stop{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[18]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1479,7 +1417,7 @@ func (x *Stop) String() string {
 func (*Stop) ProtoMessage() {}
 
 func (x *Stop) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[18]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1492,7 +1430,7 @@ func (x *Stop) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Stop.ProtoReflect.Descriptor instead.
 func (*Stop) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{18}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Stop) GetReason() Reason {
@@ -1527,7 +1465,7 @@ type Lost struct {
 
 func (x *Lost) Reset() {
 	*x = Lost{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[19]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1539,7 +1477,7 @@ func (x *Lost) String() string {
 func (*Lost) ProtoMessage() {}
 
 func (x *Lost) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[19]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1552,7 +1490,7 @@ func (x *Lost) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Lost.ProtoReflect.Descriptor instead.
 func (*Lost) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{19}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Lost) GetReason() Reason {
@@ -1606,7 +1544,7 @@ type Participant struct {
 
 func (x *Participant) Reset() {
 	*x = Participant{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[20]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1618,7 +1556,7 @@ func (x *Participant) String() string {
 func (*Participant) ProtoMessage() {}
 
 func (x *Participant) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[20]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1631,7 +1569,7 @@ func (x *Participant) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Participant.ProtoReflect.Descriptor instead.
 func (*Participant) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{20}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *Participant) GetId() string {
@@ -1700,7 +1638,7 @@ type ObserveRequest struct {
 
 func (x *ObserveRequest) Reset() {
 	*x = ObserveRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[21]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1712,7 +1650,7 @@ func (x *ObserveRequest) String() string {
 func (*ObserveRequest) ProtoMessage() {}
 
 func (x *ObserveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[21]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1725,7 +1663,7 @@ func (x *ObserveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObserveRequest.ProtoReflect.Descriptor instead.
 func (*ObserveRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{21}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ObserveRequest) GetGroup() string {
@@ -1747,7 +1685,7 @@ type ObserveResponse struct {
 
 func (x *ObserveResponse) Reset() {
 	*x = ObserveResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[22]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1759,7 +1697,7 @@ func (x *ObserveResponse) String() string {
 func (*ObserveResponse) ProtoMessage() {}
 
 func (x *ObserveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[22]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1772,7 +1710,7 @@ func (x *ObserveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ObserveResponse.ProtoReflect.Descriptor instead.
 func (*ObserveResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{22}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *ObserveResponse) GetState() State {
@@ -1801,7 +1739,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[23]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1813,7 +1751,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[23]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1826,7 +1764,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{23}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *WatchRequest) GetSubscribe() []*Subscribe {
@@ -1859,7 +1797,7 @@ type Subscribe struct {
 
 func (x *Subscribe) Reset() {
 	*x = Subscribe{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[24]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1871,7 +1809,7 @@ func (x *Subscribe) String() string {
 func (*Subscribe) ProtoMessage() {}
 
 func (x *Subscribe) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[24]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1884,7 +1822,7 @@ func (x *Subscribe) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Subscribe.ProtoReflect.Descriptor instead.
 func (*Subscribe) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{24}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *Subscribe) GetSubscription() uint64 {
@@ -1920,7 +1858,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[25]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1932,7 +1870,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[25]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1945,7 +1883,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{25}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *WatchResponse) GetLimits() *Limits {
@@ -1984,7 +1922,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[26]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1996,7 +1934,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[26]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2009,7 +1947,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{26}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Change) GetSubscription() uint64 {
@@ -2071,7 +2009,7 @@ type GetLeaderRequest struct {
 
 func (x *GetLeaderRequest) Reset() {
 	*x = GetLeaderRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[27]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2083,7 +2021,7 @@ func (x *GetLeaderRequest) String() string {
 func (*GetLeaderRequest) ProtoMessage() {}
 
 func (x *GetLeaderRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[27]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2096,7 +2034,7 @@ func (x *GetLeaderRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLeaderRequest.ProtoReflect.Descriptor instead.
 func (*GetLeaderRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{27}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *GetLeaderRequest) GetGroup() string {
@@ -2120,7 +2058,7 @@ type GetLeaderResponse struct {
 
 func (x *GetLeaderResponse) Reset() {
 	*x = GetLeaderResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[28]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2132,7 +2070,7 @@ func (x *GetLeaderResponse) String() string {
 func (*GetLeaderResponse) ProtoMessage() {}
 
 func (x *GetLeaderResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[28]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2145,7 +2083,7 @@ func (x *GetLeaderResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetLeaderResponse.ProtoReflect.Descriptor instead.
 func (*GetLeaderResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{28}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GetLeaderResponse) GetLeader() *Participant {
@@ -2180,7 +2118,7 @@ type ListGroupsRequest struct {
 
 func (x *ListGroupsRequest) Reset() {
 	*x = ListGroupsRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[29]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2192,7 +2130,7 @@ func (x *ListGroupsRequest) String() string {
 func (*ListGroupsRequest) ProtoMessage() {}
 
 func (x *ListGroupsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[29]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2205,7 +2143,7 @@ func (x *ListGroupsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGroupsRequest.ProtoReflect.Descriptor instead.
 func (*ListGroupsRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{29}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *ListGroupsRequest) GetPrefix() string {
@@ -2248,7 +2186,7 @@ type ListGroupsResponse struct {
 
 func (x *ListGroupsResponse) Reset() {
 	*x = ListGroupsResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[30]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2260,7 +2198,7 @@ func (x *ListGroupsResponse) String() string {
 func (*ListGroupsResponse) ProtoMessage() {}
 
 func (x *ListGroupsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[30]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2273,7 +2211,7 @@ func (x *ListGroupsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListGroupsResponse.ProtoReflect.Descriptor instead.
 func (*ListGroupsResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{30}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListGroupsResponse) GetGroups() []*Group {
@@ -2305,7 +2243,7 @@ type Group struct {
 
 func (x *Group) Reset() {
 	*x = Group{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[31]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2317,7 +2255,7 @@ func (x *Group) String() string {
 func (*Group) ProtoMessage() {}
 
 func (x *Group) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[31]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2330,7 +2268,7 @@ func (x *Group) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Group.ProtoReflect.Descriptor instead.
 func (*Group) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{31}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *Group) GetName() string {
@@ -2377,7 +2315,7 @@ type Set struct {
 
 func (x *Set) Reset() {
 	*x = Set{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[32]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2389,7 +2327,7 @@ func (x *Set) String() string {
 func (*Set) ProtoMessage() {}
 
 func (x *Set) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[32]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2402,7 +2340,7 @@ func (x *Set) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Set.ProtoReflect.Descriptor instead.
 func (*Set) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{32}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *Set) GetCount() uint32 {
@@ -2449,7 +2387,7 @@ type Share struct {
 
 func (x *Share) Reset() {
 	*x = Share{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[33]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2461,7 +2399,7 @@ func (x *Share) String() string {
 func (*Share) ProtoMessage() {}
 
 func (x *Share) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[33]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2474,7 +2412,7 @@ func (x *Share) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Share.ProtoReflect.Descriptor instead.
 func (*Share) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{33}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *Share) GetId() string {
@@ -2516,7 +2454,7 @@ type CheckTokenRequest struct {
 
 func (x *CheckTokenRequest) Reset() {
 	*x = CheckTokenRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[34]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2528,7 +2466,7 @@ func (x *CheckTokenRequest) String() string {
 func (*CheckTokenRequest) ProtoMessage() {}
 
 func (x *CheckTokenRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[34]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2541,7 +2479,7 @@ func (x *CheckTokenRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckTokenRequest.ProtoReflect.Descriptor instead.
 func (*CheckTokenRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{34}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *CheckTokenRequest) GetGroup() string {
@@ -2568,7 +2506,7 @@ type CheckTokenResponse struct {
 
 func (x *CheckTokenResponse) Reset() {
 	*x = CheckTokenResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[35]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2580,7 +2518,7 @@ func (x *CheckTokenResponse) String() string {
 func (*CheckTokenResponse) ProtoMessage() {}
 
 func (x *CheckTokenResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[35]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2593,7 +2531,7 @@ func (x *CheckTokenResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckTokenResponse.ProtoReflect.Descriptor instead.
 func (*CheckTokenResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{35}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *CheckTokenResponse) GetCurrent() bool {
@@ -2620,7 +2558,7 @@ type TransferRequest struct {
 
 func (x *TransferRequest) Reset() {
 	*x = TransferRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[36]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2632,7 +2570,7 @@ func (x *TransferRequest) String() string {
 func (*TransferRequest) ProtoMessage() {}
 
 func (x *TransferRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[36]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2645,7 +2583,7 @@ func (x *TransferRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TransferRequest.ProtoReflect.Descriptor instead.
 func (*TransferRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{36}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *TransferRequest) GetGroup() string {
@@ -2687,7 +2625,7 @@ type TransferResponse struct {
 
 func (x *TransferResponse) Reset() {
 	*x = TransferResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[37]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2699,7 +2637,7 @@ func (x *TransferResponse) String() string {
 func (*TransferResponse) ProtoMessage() {}
 
 func (x *TransferResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[37]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2712,7 +2650,7 @@ func (x *TransferResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use TransferResponse.ProtoReflect.Descriptor instead.
 func (*TransferResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{37}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *TransferResponse) GetLeader() *Participant {
@@ -2736,7 +2674,7 @@ type EvictRequest struct {
 
 func (x *EvictRequest) Reset() {
 	*x = EvictRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[38]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2748,7 +2686,7 @@ func (x *EvictRequest) String() string {
 func (*EvictRequest) ProtoMessage() {}
 
 func (x *EvictRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[38]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2761,7 +2699,7 @@ func (x *EvictRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvictRequest.ProtoReflect.Descriptor instead.
 func (*EvictRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{38}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *EvictRequest) GetGroup() string {
@@ -2794,7 +2732,7 @@ type EvictResponse struct {
 
 func (x *EvictResponse) Reset() {
 	*x = EvictResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[39]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2806,7 +2744,7 @@ func (x *EvictResponse) String() string {
 func (*EvictResponse) ProtoMessage() {}
 
 func (x *EvictResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[39]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2819,7 +2757,7 @@ func (x *EvictResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EvictResponse.ProtoReflect.Descriptor instead.
 func (*EvictResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{39}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{38}
 }
 
 // The value that a group's leader has saved last.
@@ -2837,7 +2775,7 @@ type Checkpoint struct {
 
 func (x *Checkpoint) Reset() {
 	*x = Checkpoint{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[40]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2849,7 +2787,7 @@ func (x *Checkpoint) String() string {
 func (*Checkpoint) ProtoMessage() {}
 
 func (x *Checkpoint) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[40]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2862,7 +2800,7 @@ func (x *Checkpoint) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Checkpoint.ProtoReflect.Descriptor instead.
 func (*Checkpoint) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{40}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *Checkpoint) GetGroup() string {
@@ -2909,7 +2847,7 @@ type SaveCheckpointRequest struct {
 
 func (x *SaveCheckpointRequest) Reset() {
 	*x = SaveCheckpointRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[41]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2921,7 +2859,7 @@ func (x *SaveCheckpointRequest) String() string {
 func (*SaveCheckpointRequest) ProtoMessage() {}
 
 func (x *SaveCheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[41]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2934,7 +2872,7 @@ func (x *SaveCheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveCheckpointRequest.ProtoReflect.Descriptor instead.
 func (*SaveCheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{41}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *SaveCheckpointRequest) GetGroup() string {
@@ -2974,7 +2912,7 @@ type SaveCheckpointResponse struct {
 
 func (x *SaveCheckpointResponse) Reset() {
 	*x = SaveCheckpointResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[42]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2986,7 +2924,7 @@ func (x *SaveCheckpointResponse) String() string {
 func (*SaveCheckpointResponse) ProtoMessage() {}
 
 func (x *SaveCheckpointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[42]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2999,7 +2937,7 @@ func (x *SaveCheckpointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SaveCheckpointResponse.ProtoReflect.Descriptor instead.
 func (*SaveCheckpointResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{42}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{41}
 }
 
 // The checkpoint to read.
@@ -3014,7 +2952,7 @@ type GetCheckpointRequest struct {
 
 func (x *GetCheckpointRequest) Reset() {
 	*x = GetCheckpointRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[43]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3026,7 +2964,7 @@ func (x *GetCheckpointRequest) String() string {
 func (*GetCheckpointRequest) ProtoMessage() {}
 
 func (x *GetCheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[43]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3039,7 +2977,7 @@ func (x *GetCheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCheckpointRequest.ProtoReflect.Descriptor instead.
 func (*GetCheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{43}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *GetCheckpointRequest) GetGroup() string {
@@ -3067,7 +3005,7 @@ type GetCheckpointResponse struct {
 
 func (x *GetCheckpointResponse) Reset() {
 	*x = GetCheckpointResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[44]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3079,7 +3017,7 @@ func (x *GetCheckpointResponse) String() string {
 func (*GetCheckpointResponse) ProtoMessage() {}
 
 func (x *GetCheckpointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[44]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3092,7 +3030,7 @@ func (x *GetCheckpointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetCheckpointResponse.ProtoReflect.Descriptor instead.
 func (*GetCheckpointResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{44}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *GetCheckpointResponse) GetCheckpoint() *Checkpoint {
@@ -3115,7 +3053,7 @@ type ListCheckpointsRequest struct {
 
 func (x *ListCheckpointsRequest) Reset() {
 	*x = ListCheckpointsRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[45]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3127,7 +3065,7 @@ func (x *ListCheckpointsRequest) String() string {
 func (*ListCheckpointsRequest) ProtoMessage() {}
 
 func (x *ListCheckpointsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[45]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3140,7 +3078,7 @@ func (x *ListCheckpointsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCheckpointsRequest.ProtoReflect.Descriptor instead.
 func (*ListCheckpointsRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{45}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{44}
 }
 
 func (x *ListCheckpointsRequest) GetPrefix() string {
@@ -3169,7 +3107,7 @@ type ListCheckpointsResponse struct {
 
 func (x *ListCheckpointsResponse) Reset() {
 	*x = ListCheckpointsResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[46]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3181,7 +3119,7 @@ func (x *ListCheckpointsResponse) String() string {
 func (*ListCheckpointsResponse) ProtoMessage() {}
 
 func (x *ListCheckpointsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[46]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3194,7 +3132,7 @@ func (x *ListCheckpointsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCheckpointsResponse.ProtoReflect.Descriptor instead.
 func (*ListCheckpointsResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{46}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *ListCheckpointsResponse) GetCheckpoints() []*Checkpoint {
@@ -3221,7 +3159,7 @@ type DeleteCheckpointRequest struct {
 
 func (x *DeleteCheckpointRequest) Reset() {
 	*x = DeleteCheckpointRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[47]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3233,7 +3171,7 @@ func (x *DeleteCheckpointRequest) String() string {
 func (*DeleteCheckpointRequest) ProtoMessage() {}
 
 func (x *DeleteCheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[47]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3246,7 +3184,7 @@ func (x *DeleteCheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteCheckpointRequest.ProtoReflect.Descriptor instead.
 func (*DeleteCheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{47}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *DeleteCheckpointRequest) GetGroup() string {
@@ -3266,7 +3204,7 @@ type DeleteCheckpointResponse struct {
 
 func (x *DeleteCheckpointResponse) Reset() {
 	*x = DeleteCheckpointResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[48]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3278,7 +3216,7 @@ func (x *DeleteCheckpointResponse) String() string {
 func (*DeleteCheckpointResponse) ProtoMessage() {}
 
 func (x *DeleteCheckpointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[48]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3291,7 +3229,7 @@ func (x *DeleteCheckpointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteCheckpointResponse.ProtoReflect.Descriptor instead.
 func (*DeleteCheckpointResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{48}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{47}
 }
 
 func (x *DeleteCheckpointResponse) GetExisted() bool {
@@ -3314,7 +3252,7 @@ type DrainRequest struct {
 
 func (x *DrainRequest) Reset() {
 	*x = DrainRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[49]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3326,7 +3264,7 @@ func (x *DrainRequest) String() string {
 func (*DrainRequest) ProtoMessage() {}
 
 func (x *DrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[49]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3339,7 +3277,7 @@ func (x *DrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainRequest.ProtoReflect.Descriptor instead.
 func (*DrainRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{49}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *DrainRequest) GetHost() string {
@@ -3369,7 +3307,7 @@ type DrainResponse struct {
 
 func (x *DrainResponse) Reset() {
 	*x = DrainResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[50]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3381,7 +3319,7 @@ func (x *DrainResponse) String() string {
 func (*DrainResponse) ProtoMessage() {}
 
 func (x *DrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[50]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3394,7 +3332,7 @@ func (x *DrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DrainResponse.ProtoReflect.Descriptor instead.
 func (*DrainResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{50}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *DrainResponse) GetKept() uint32 {
@@ -3421,7 +3359,7 @@ type UndrainRequest struct {
 
 func (x *UndrainRequest) Reset() {
 	*x = UndrainRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[51]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3433,7 +3371,7 @@ func (x *UndrainRequest) String() string {
 func (*UndrainRequest) ProtoMessage() {}
 
 func (x *UndrainRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[51]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3446,7 +3384,7 @@ func (x *UndrainRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndrainRequest.ProtoReflect.Descriptor instead.
 func (*UndrainRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{51}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{50}
 }
 
 func (x *UndrainRequest) GetHost() string {
@@ -3466,7 +3404,7 @@ type UndrainResponse struct {
 
 func (x *UndrainResponse) Reset() {
 	*x = UndrainResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[52]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3478,7 +3416,7 @@ func (x *UndrainResponse) String() string {
 func (*UndrainResponse) ProtoMessage() {}
 
 func (x *UndrainResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[52]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3491,7 +3429,7 @@ func (x *UndrainResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use UndrainResponse.ProtoReflect.Descriptor instead.
 func (*UndrainResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{52}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{51}
 }
 
 func (x *UndrainResponse) GetWasDrained() bool {
@@ -3510,7 +3448,7 @@ type ListDrainsRequest struct {
 
 func (x *ListDrainsRequest) Reset() {
 	*x = ListDrainsRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[53]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[52]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3522,7 +3460,7 @@ func (x *ListDrainsRequest) String() string {
 func (*ListDrainsRequest) ProtoMessage() {}
 
 func (x *ListDrainsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[53]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[52]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3535,7 +3473,7 @@ func (x *ListDrainsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDrainsRequest.ProtoReflect.Descriptor instead.
 func (*ListDrainsRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{53}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{52}
 }
 
 // The drained hosts.
@@ -3549,7 +3487,7 @@ type ListDrainsResponse struct {
 
 func (x *ListDrainsResponse) Reset() {
 	*x = ListDrainsResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[54]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[53]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3561,7 +3499,7 @@ func (x *ListDrainsResponse) String() string {
 func (*ListDrainsResponse) ProtoMessage() {}
 
 func (x *ListDrainsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[54]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[53]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3574,7 +3512,7 @@ func (x *ListDrainsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListDrainsResponse.ProtoReflect.Descriptor instead.
 func (*ListDrainsResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{54}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{53}
 }
 
 func (x *ListDrainsResponse) GetHosts() []string {
@@ -3594,7 +3532,7 @@ type GetHistoryRequest struct {
 
 func (x *GetHistoryRequest) Reset() {
 	*x = GetHistoryRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[55]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[54]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3606,7 +3544,7 @@ func (x *GetHistoryRequest) String() string {
 func (*GetHistoryRequest) ProtoMessage() {}
 
 func (x *GetHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[55]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[54]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3619,7 +3557,7 @@ func (x *GetHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHistoryRequest.ProtoReflect.Descriptor instead.
 func (*GetHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{55}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{54}
 }
 
 func (x *GetHistoryRequest) GetGroup() string {
@@ -3644,7 +3582,7 @@ type GetHistoryResponse struct {
 
 func (x *GetHistoryResponse) Reset() {
 	*x = GetHistoryResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[56]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[55]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3656,7 +3594,7 @@ func (x *GetHistoryResponse) String() string {
 func (*GetHistoryResponse) ProtoMessage() {}
 
 func (x *GetHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[56]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[55]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3669,7 +3607,7 @@ func (x *GetHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetHistoryResponse.ProtoReflect.Descriptor instead.
 func (*GetHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{56}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{55}
 }
 
 func (x *GetHistoryResponse) GetTerms() []*RecordedTerm {
@@ -3722,7 +3660,7 @@ type RecordedTerm struct {
 
 func (x *RecordedTerm) Reset() {
 	*x = RecordedTerm{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[57]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[56]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3734,7 +3672,7 @@ func (x *RecordedTerm) String() string {
 func (*RecordedTerm) ProtoMessage() {}
 
 func (x *RecordedTerm) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[57]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[56]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3747,7 +3685,7 @@ func (x *RecordedTerm) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordedTerm.ProtoReflect.Descriptor instead.
 func (*RecordedTerm) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{57}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{56}
 }
 
 func (x *RecordedTerm) GetId() string {
@@ -3812,7 +3750,7 @@ type ListHistoryRequest struct {
 
 func (x *ListHistoryRequest) Reset() {
 	*x = ListHistoryRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[58]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[57]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3824,7 +3762,7 @@ func (x *ListHistoryRequest) String() string {
 func (*ListHistoryRequest) ProtoMessage() {}
 
 func (x *ListHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[58]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[57]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3837,7 +3775,7 @@ func (x *ListHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHistoryRequest.ProtoReflect.Descriptor instead.
 func (*ListHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{58}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{57}
 }
 
 func (x *ListHistoryRequest) GetPrefix() string {
@@ -3866,7 +3804,7 @@ type ListHistoryResponse struct {
 
 func (x *ListHistoryResponse) Reset() {
 	*x = ListHistoryResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[59]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[58]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3878,7 +3816,7 @@ func (x *ListHistoryResponse) String() string {
 func (*ListHistoryResponse) ProtoMessage() {}
 
 func (x *ListHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[59]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[58]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3891,7 +3829,7 @@ func (x *ListHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListHistoryResponse.ProtoReflect.Descriptor instead.
 func (*ListHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{59}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{58}
 }
 
 func (x *ListHistoryResponse) GetGroups() []*RecordedGroup {
@@ -3921,7 +3859,7 @@ type RecordedGroup struct {
 
 func (x *RecordedGroup) Reset() {
 	*x = RecordedGroup{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[60]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[59]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3933,7 +3871,7 @@ func (x *RecordedGroup) String() string {
 func (*RecordedGroup) ProtoMessage() {}
 
 func (x *RecordedGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[60]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[59]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -3946,7 +3884,7 @@ func (x *RecordedGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RecordedGroup.ProtoReflect.Descriptor instead.
 func (*RecordedGroup) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{60}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{59}
 }
 
 func (x *RecordedGroup) GetName() string {
@@ -3982,7 +3920,7 @@ type DeleteHistoryRequest struct {
 
 func (x *DeleteHistoryRequest) Reset() {
 	*x = DeleteHistoryRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[61]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[60]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -3994,7 +3932,7 @@ func (x *DeleteHistoryRequest) String() string {
 func (*DeleteHistoryRequest) ProtoMessage() {}
 
 func (x *DeleteHistoryRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[61]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[60]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4007,7 +3945,7 @@ func (x *DeleteHistoryRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteHistoryRequest.ProtoReflect.Descriptor instead.
 func (*DeleteHistoryRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{61}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{60}
 }
 
 func (x *DeleteHistoryRequest) GetName() string {
@@ -4035,7 +3973,7 @@ type DeleteHistoryResponse struct {
 
 func (x *DeleteHistoryResponse) Reset() {
 	*x = DeleteHistoryResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[62]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[61]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4047,7 +3985,7 @@ func (x *DeleteHistoryResponse) String() string {
 func (*DeleteHistoryResponse) ProtoMessage() {}
 
 func (x *DeleteHistoryResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[62]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[61]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4060,7 +3998,7 @@ func (x *DeleteHistoryResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DeleteHistoryResponse.ProtoReflect.Descriptor instead.
 func (*DeleteHistoryResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{62}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{61}
 }
 
 func (x *DeleteHistoryResponse) GetGroups() uint32 {
@@ -4083,7 +4021,7 @@ type ListLeaderlessRequest struct {
 
 func (x *ListLeaderlessRequest) Reset() {
 	*x = ListLeaderlessRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[63]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[62]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4095,7 +4033,7 @@ func (x *ListLeaderlessRequest) String() string {
 func (*ListLeaderlessRequest) ProtoMessage() {}
 
 func (x *ListLeaderlessRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[63]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[62]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4108,7 +4046,7 @@ func (x *ListLeaderlessRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLeaderlessRequest.ProtoReflect.Descriptor instead.
 func (*ListLeaderlessRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{63}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{62}
 }
 
 func (x *ListLeaderlessRequest) GetPrefix() string {
@@ -4137,7 +4075,7 @@ type ListLeaderlessResponse struct {
 
 func (x *ListLeaderlessResponse) Reset() {
 	*x = ListLeaderlessResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[64]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[63]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4149,7 +4087,7 @@ func (x *ListLeaderlessResponse) String() string {
 func (*ListLeaderlessResponse) ProtoMessage() {}
 
 func (x *ListLeaderlessResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[64]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[63]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4162,7 +4100,7 @@ func (x *ListLeaderlessResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListLeaderlessResponse.ProtoReflect.Descriptor instead.
 func (*ListLeaderlessResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{64}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{63}
 }
 
 func (x *ListLeaderlessResponse) GetGroups() []*LeaderlessGroup {
@@ -4194,7 +4132,7 @@ type LeaderlessGroup struct {
 
 func (x *LeaderlessGroup) Reset() {
 	*x = LeaderlessGroup{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[65]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[64]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4206,7 +4144,7 @@ func (x *LeaderlessGroup) String() string {
 func (*LeaderlessGroup) ProtoMessage() {}
 
 func (x *LeaderlessGroup) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[65]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[64]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4219,7 +4157,7 @@ func (x *LeaderlessGroup) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use LeaderlessGroup.ProtoReflect.Descriptor instead.
 func (*LeaderlessGroup) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{65}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{64}
 }
 
 func (x *LeaderlessGroup) GetName() string {
@@ -4255,7 +4193,7 @@ type DismissLeaderlessRequest struct {
 
 func (x *DismissLeaderlessRequest) Reset() {
 	*x = DismissLeaderlessRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[66]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[65]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4267,7 +4205,7 @@ func (x *DismissLeaderlessRequest) String() string {
 func (*DismissLeaderlessRequest) ProtoMessage() {}
 
 func (x *DismissLeaderlessRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[66]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[65]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4280,7 +4218,7 @@ func (x *DismissLeaderlessRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DismissLeaderlessRequest.ProtoReflect.Descriptor instead.
 func (*DismissLeaderlessRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{66}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{65}
 }
 
 func (x *DismissLeaderlessRequest) GetName() string {
@@ -4308,7 +4246,7 @@ type DismissLeaderlessResponse struct {
 
 func (x *DismissLeaderlessResponse) Reset() {
 	*x = DismissLeaderlessResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[67]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[66]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4320,7 +4258,7 @@ func (x *DismissLeaderlessResponse) String() string {
 func (*DismissLeaderlessResponse) ProtoMessage() {}
 
 func (x *DismissLeaderlessResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[67]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[66]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4333,7 +4271,7 @@ func (x *DismissLeaderlessResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DismissLeaderlessResponse.ProtoReflect.Descriptor instead.
 func (*DismissLeaderlessResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{67}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{66}
 }
 
 func (x *DismissLeaderlessResponse) GetGroups() uint32 {
@@ -4352,7 +4290,7 @@ type GetClusterRequest struct {
 
 func (x *GetClusterRequest) Reset() {
 	*x = GetClusterRequest{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[68]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[67]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4364,7 +4302,7 @@ func (x *GetClusterRequest) String() string {
 func (*GetClusterRequest) ProtoMessage() {}
 
 func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[68]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[67]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4377,7 +4315,7 @@ func (x *GetClusterRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterRequest.ProtoReflect.Descriptor instead.
 func (*GetClusterRequest) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{68}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{67}
 }
 
 // The cluster's identity.
@@ -4392,7 +4330,7 @@ type GetClusterResponse struct {
 
 func (x *GetClusterResponse) Reset() {
 	*x = GetClusterResponse{}
-	mi := &file_tenure_v1_leadership_proto_msgTypes[69]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[68]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -4404,7 +4342,7 @@ func (x *GetClusterResponse) String() string {
 func (*GetClusterResponse) ProtoMessage() {}
 
 func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tenure_v1_leadership_proto_msgTypes[69]
+	mi := &file_tenure_v1_leadership_proto_msgTypes[68]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -4417,7 +4355,7 @@ func (x *GetClusterResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetClusterResponse.ProtoReflect.Descriptor instead.
 func (*GetClusterResponse) Descriptor() ([]byte, []int) {
-	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{69}
+	return file_tenure_v1_leadership_proto_rawDescGZIP(), []int{68}
 }
 
 func (x *GetClusterResponse) GetClusterId() string {
@@ -4455,7 +4393,7 @@ const file_tenure_v1_leadership_proto_rawDesc = "" +
 	"\aProcess\x12\x10\n" +
 	"\x03pid\x18\x01 \x01(\rR\x03pid\x12#\n" +
 	"\rpid_namespace\x18\x02 \x01(\tR\fpidNamespace\x12\x17\n" +
-	"\aboot_id\x18\x03 \x01(\tR\x06bootId\"\xa8\x02\n" +
+	"\aboot_id\x18\x03 \x01(\tR\x06bootId\"\x8b\x02\n" +
 	"\x04Join\x12\x1c\n" +
 	"\tcandidacy\x18\x01 \x01(\x04R\tcandidacy\x12\x14\n" +
 	"\x05group\x18\x02 \x01(\tR\x05group\x12\x0e\n" +
@@ -4463,16 +4401,12 @@ const file_tenure_v1_leadership_proto_rawDesc = "" +
 	"\x06secret\x18\x04 \x01(\fR\x06secret\x12\x1a\n" +
 	"\bpriority\x18\x05 \x01(\x05R\bpriority\x12\x18\n" +
 	"\apreempt\x18\x06 \x01(\bR\apreempt\x12\x14\n" +
-	"\x05value\x18\a \x01(\tR\x05value\x12)\n" +
-	"\x06spread\x18\b \x01(\v2\x11.tenure.v1.SpreadR\x06spread\x125\n" +
+	"\x05value\x18\a \x01(\tR\x05value\x125\n" +
 	"\n" +
 	"membership\x18\t \x01(\v2\x15.tenure.v1.MembershipR\n" +
 	"membership\x12\x16\n" +
 	"\x06member\x18\n" +
-	" \x01(\x04R\x06member\"2\n" +
-	"\x06Spread\x12\x10\n" +
-	"\x03set\x18\x01 \x01(\tR\x03set\x12\x16\n" +
-	"\x06shards\x18\x02 \x01(\rR\x06shards\"8\n" +
+	" \x01(\x04R\x06memberJ\x04\b\b\x10\tR\x06spread\"8\n" +
 	"\n" +
 	"Membership\x12\x14\n" +
 	"\x05count\x18\x01 \x01(\rR\x05count\x12\x14\n" +
@@ -4775,7 +4709,7 @@ func file_tenure_v1_leadership_proto_rawDescGZIP() []byte {
 }
 
 var file_tenure_v1_leadership_proto_enumTypes = make([]protoimpl.EnumInfo, 3)
-var file_tenure_v1_leadership_proto_msgTypes = make([]protoimpl.MessageInfo, 70)
+var file_tenure_v1_leadership_proto_msgTypes = make([]protoimpl.MessageInfo, 69)
 var file_tenure_v1_leadership_proto_goTypes = []any{
 	(Standing)(0),                     // 0: tenure.v1.Standing
 	(Reason)(0),                       // 1: tenure.v1.Reason
@@ -4784,179 +4718,177 @@ var file_tenure_v1_leadership_proto_goTypes = []any{
 	(*Open)(nil),                      // 4: tenure.v1.Open
 	(*Process)(nil),                   // 5: tenure.v1.Process
 	(*Join)(nil),                      // 6: tenure.v1.Join
-	(*Spread)(nil),                    // 7: tenure.v1.Spread
-	(*Membership)(nil),                // 8: tenure.v1.Membership
-	(*Resume)(nil),                    // 9: tenure.v1.Resume
-	(*Leave)(nil),                     // 10: tenure.v1.Leave
-	(*Publish)(nil),                   // 11: tenure.v1.Publish
-	(*Renew)(nil),                     // 12: tenure.v1.Renew
-	(*SessionResponse)(nil),           // 13: tenure.v1.SessionResponse
-	(*Opened)(nil),                    // 14: tenure.v1.Opened
-	(*Limits)(nil),                    // 15: tenure.v1.Limits
-	(*Renewed)(nil),                   // 16: tenure.v1.Renewed
-	(*Event)(nil),                     // 17: tenure.v1.Event
-	(*Waiting)(nil),                   // 18: tenure.v1.Waiting
-	(*Offer)(nil),                     // 19: tenure.v1.Offer
-	(*Elected)(nil),                   // 20: tenure.v1.Elected
-	(*Stop)(nil),                      // 21: tenure.v1.Stop
-	(*Lost)(nil),                      // 22: tenure.v1.Lost
-	(*Participant)(nil),               // 23: tenure.v1.Participant
-	(*ObserveRequest)(nil),            // 24: tenure.v1.ObserveRequest
-	(*ObserveResponse)(nil),           // 25: tenure.v1.ObserveResponse
-	(*WatchRequest)(nil),              // 26: tenure.v1.WatchRequest
-	(*Subscribe)(nil),                 // 27: tenure.v1.Subscribe
-	(*WatchResponse)(nil),             // 28: tenure.v1.WatchResponse
-	(*Change)(nil),                    // 29: tenure.v1.Change
-	(*GetLeaderRequest)(nil),          // 30: tenure.v1.GetLeaderRequest
-	(*GetLeaderResponse)(nil),         // 31: tenure.v1.GetLeaderResponse
-	(*ListGroupsRequest)(nil),         // 32: tenure.v1.ListGroupsRequest
-	(*ListGroupsResponse)(nil),        // 33: tenure.v1.ListGroupsResponse
-	(*Group)(nil),                     // 34: tenure.v1.Group
-	(*Set)(nil),                       // 35: tenure.v1.Set
-	(*Share)(nil),                     // 36: tenure.v1.Share
-	(*CheckTokenRequest)(nil),         // 37: tenure.v1.CheckTokenRequest
-	(*CheckTokenResponse)(nil),        // 38: tenure.v1.CheckTokenResponse
-	(*TransferRequest)(nil),           // 39: tenure.v1.TransferRequest
-	(*TransferResponse)(nil),          // 40: tenure.v1.TransferResponse
-	(*EvictRequest)(nil),              // 41: tenure.v1.EvictRequest
-	(*EvictResponse)(nil),             // 42: tenure.v1.EvictResponse
-	(*Checkpoint)(nil),                // 43: tenure.v1.Checkpoint
-	(*SaveCheckpointRequest)(nil),     // 44: tenure.v1.SaveCheckpointRequest
-	(*SaveCheckpointResponse)(nil),    // 45: tenure.v1.SaveCheckpointResponse
-	(*GetCheckpointRequest)(nil),      // 46: tenure.v1.GetCheckpointRequest
-	(*GetCheckpointResponse)(nil),     // 47: tenure.v1.GetCheckpointResponse
-	(*ListCheckpointsRequest)(nil),    // 48: tenure.v1.ListCheckpointsRequest
-	(*ListCheckpointsResponse)(nil),   // 49: tenure.v1.ListCheckpointsResponse
-	(*DeleteCheckpointRequest)(nil),   // 50: tenure.v1.DeleteCheckpointRequest
-	(*DeleteCheckpointResponse)(nil),  // 51: tenure.v1.DeleteCheckpointResponse
-	(*DrainRequest)(nil),              // 52: tenure.v1.DrainRequest
-	(*DrainResponse)(nil),             // 53: tenure.v1.DrainResponse
-	(*UndrainRequest)(nil),            // 54: tenure.v1.UndrainRequest
-	(*UndrainResponse)(nil),           // 55: tenure.v1.UndrainResponse
-	(*ListDrainsRequest)(nil),         // 56: tenure.v1.ListDrainsRequest
-	(*ListDrainsResponse)(nil),        // 57: tenure.v1.ListDrainsResponse
-	(*GetHistoryRequest)(nil),         // 58: tenure.v1.GetHistoryRequest
-	(*GetHistoryResponse)(nil),        // 59: tenure.v1.GetHistoryResponse
-	(*RecordedTerm)(nil),              // 60: tenure.v1.RecordedTerm
-	(*ListHistoryRequest)(nil),        // 61: tenure.v1.ListHistoryRequest
-	(*ListHistoryResponse)(nil),       // 62: tenure.v1.ListHistoryResponse
-	(*RecordedGroup)(nil),             // 63: tenure.v1.RecordedGroup
-	(*DeleteHistoryRequest)(nil),      // 64: tenure.v1.DeleteHistoryRequest
-	(*DeleteHistoryResponse)(nil),     // 65: tenure.v1.DeleteHistoryResponse
-	(*ListLeaderlessRequest)(nil),     // 66: tenure.v1.ListLeaderlessRequest
-	(*ListLeaderlessResponse)(nil),    // 67: tenure.v1.ListLeaderlessResponse
-	(*LeaderlessGroup)(nil),           // 68: tenure.v1.LeaderlessGroup
-	(*DismissLeaderlessRequest)(nil),  // 69: tenure.v1.DismissLeaderlessRequest
-	(*DismissLeaderlessResponse)(nil), // 70: tenure.v1.DismissLeaderlessResponse
-	(*GetClusterRequest)(nil),         // 71: tenure.v1.GetClusterRequest
-	(*GetClusterResponse)(nil),        // 72: tenure.v1.GetClusterResponse
-	(*durationpb.Duration)(nil),       // 73: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil),     // 74: google.protobuf.Timestamp
+	(*Membership)(nil),                // 7: tenure.v1.Membership
+	(*Resume)(nil),                    // 8: tenure.v1.Resume
+	(*Leave)(nil),                     // 9: tenure.v1.Leave
+	(*Publish)(nil),                   // 10: tenure.v1.Publish
+	(*Renew)(nil),                     // 11: tenure.v1.Renew
+	(*SessionResponse)(nil),           // 12: tenure.v1.SessionResponse
+	(*Opened)(nil),                    // 13: tenure.v1.Opened
+	(*Limits)(nil),                    // 14: tenure.v1.Limits
+	(*Renewed)(nil),                   // 15: tenure.v1.Renewed
+	(*Event)(nil),                     // 16: tenure.v1.Event
+	(*Waiting)(nil),                   // 17: tenure.v1.Waiting
+	(*Offer)(nil),                     // 18: tenure.v1.Offer
+	(*Elected)(nil),                   // 19: tenure.v1.Elected
+	(*Stop)(nil),                      // 20: tenure.v1.Stop
+	(*Lost)(nil),                      // 21: tenure.v1.Lost
+	(*Participant)(nil),               // 22: tenure.v1.Participant
+	(*ObserveRequest)(nil),            // 23: tenure.v1.ObserveRequest
+	(*ObserveResponse)(nil),           // 24: tenure.v1.ObserveResponse
+	(*WatchRequest)(nil),              // 25: tenure.v1.WatchRequest
+	(*Subscribe)(nil),                 // 26: tenure.v1.Subscribe
+	(*WatchResponse)(nil),             // 27: tenure.v1.WatchResponse
+	(*Change)(nil),                    // 28: tenure.v1.Change
+	(*GetLeaderRequest)(nil),          // 29: tenure.v1.GetLeaderRequest
+	(*GetLeaderResponse)(nil),         // 30: tenure.v1.GetLeaderResponse
+	(*ListGroupsRequest)(nil),         // 31: tenure.v1.ListGroupsRequest
+	(*ListGroupsResponse)(nil),        // 32: tenure.v1.ListGroupsResponse
+	(*Group)(nil),                     // 33: tenure.v1.Group
+	(*Set)(nil),                       // 34: tenure.v1.Set
+	(*Share)(nil),                     // 35: tenure.v1.Share
+	(*CheckTokenRequest)(nil),         // 36: tenure.v1.CheckTokenRequest
+	(*CheckTokenResponse)(nil),        // 37: tenure.v1.CheckTokenResponse
+	(*TransferRequest)(nil),           // 38: tenure.v1.TransferRequest
+	(*TransferResponse)(nil),          // 39: tenure.v1.TransferResponse
+	(*EvictRequest)(nil),              // 40: tenure.v1.EvictRequest
+	(*EvictResponse)(nil),             // 41: tenure.v1.EvictResponse
+	(*Checkpoint)(nil),                // 42: tenure.v1.Checkpoint
+	(*SaveCheckpointRequest)(nil),     // 43: tenure.v1.SaveCheckpointRequest
+	(*SaveCheckpointResponse)(nil),    // 44: tenure.v1.SaveCheckpointResponse
+	(*GetCheckpointRequest)(nil),      // 45: tenure.v1.GetCheckpointRequest
+	(*GetCheckpointResponse)(nil),     // 46: tenure.v1.GetCheckpointResponse
+	(*ListCheckpointsRequest)(nil),    // 47: tenure.v1.ListCheckpointsRequest
+	(*ListCheckpointsResponse)(nil),   // 48: tenure.v1.ListCheckpointsResponse
+	(*DeleteCheckpointRequest)(nil),   // 49: tenure.v1.DeleteCheckpointRequest
+	(*DeleteCheckpointResponse)(nil),  // 50: tenure.v1.DeleteCheckpointResponse
+	(*DrainRequest)(nil),              // 51: tenure.v1.DrainRequest
+	(*DrainResponse)(nil),             // 52: tenure.v1.DrainResponse
+	(*UndrainRequest)(nil),            // 53: tenure.v1.UndrainRequest
+	(*UndrainResponse)(nil),           // 54: tenure.v1.UndrainResponse
+	(*ListDrainsRequest)(nil),         // 55: tenure.v1.ListDrainsRequest
+	(*ListDrainsResponse)(nil),        // 56: tenure.v1.ListDrainsResponse
+	(*GetHistoryRequest)(nil),         // 57: tenure.v1.GetHistoryRequest
+	(*GetHistoryResponse)(nil),        // 58: tenure.v1.GetHistoryResponse
+	(*RecordedTerm)(nil),              // 59: tenure.v1.RecordedTerm
+	(*ListHistoryRequest)(nil),        // 60: tenure.v1.ListHistoryRequest
+	(*ListHistoryResponse)(nil),       // 61: tenure.v1.ListHistoryResponse
+	(*RecordedGroup)(nil),             // 62: tenure.v1.RecordedGroup
+	(*DeleteHistoryRequest)(nil),      // 63: tenure.v1.DeleteHistoryRequest
+	(*DeleteHistoryResponse)(nil),     // 64: tenure.v1.DeleteHistoryResponse
+	(*ListLeaderlessRequest)(nil),     // 65: tenure.v1.ListLeaderlessRequest
+	(*ListLeaderlessResponse)(nil),    // 66: tenure.v1.ListLeaderlessResponse
+	(*LeaderlessGroup)(nil),           // 67: tenure.v1.LeaderlessGroup
+	(*DismissLeaderlessRequest)(nil),  // 68: tenure.v1.DismissLeaderlessRequest
+	(*DismissLeaderlessResponse)(nil), // 69: tenure.v1.DismissLeaderlessResponse
+	(*GetClusterRequest)(nil),         // 70: tenure.v1.GetClusterRequest
+	(*GetClusterResponse)(nil),        // 71: tenure.v1.GetClusterResponse
+	(*durationpb.Duration)(nil),       // 72: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil),     // 73: google.protobuf.Timestamp
 }
 var file_tenure_v1_leadership_proto_depIdxs = []int32{
 	4,  // 0: tenure.v1.SessionRequest.open:type_name -> tenure.v1.Open
-	9,  // 1: tenure.v1.SessionRequest.resume:type_name -> tenure.v1.Resume
-	10, // 2: tenure.v1.SessionRequest.leave:type_name -> tenure.v1.Leave
+	8,  // 1: tenure.v1.SessionRequest.resume:type_name -> tenure.v1.Resume
+	9,  // 2: tenure.v1.SessionRequest.leave:type_name -> tenure.v1.Leave
 	6,  // 3: tenure.v1.SessionRequest.join:type_name -> tenure.v1.Join
-	11, // 4: tenure.v1.SessionRequest.publish:type_name -> tenure.v1.Publish
-	12, // 5: tenure.v1.SessionRequest.renew:type_name -> tenure.v1.Renew
-	73, // 6: tenure.v1.Open.lease:type_name -> google.protobuf.Duration
+	10, // 4: tenure.v1.SessionRequest.publish:type_name -> tenure.v1.Publish
+	11, // 5: tenure.v1.SessionRequest.renew:type_name -> tenure.v1.Renew
+	72, // 6: tenure.v1.Open.lease:type_name -> google.protobuf.Duration
 	5,  // 7: tenure.v1.Open.process:type_name -> tenure.v1.Process
-	73, // 8: tenure.v1.Open.time_left:type_name -> google.protobuf.Duration
-	7,  // 9: tenure.v1.Join.spread:type_name -> tenure.v1.Spread
-	8,  // 10: tenure.v1.Join.membership:type_name -> tenure.v1.Membership
-	6,  // 11: tenure.v1.Resume.join:type_name -> tenure.v1.Join
-	0,  // 12: tenure.v1.Resume.standing:type_name -> tenure.v1.Standing
-	14, // 13: tenure.v1.SessionResponse.opened:type_name -> tenure.v1.Opened
-	17, // 14: tenure.v1.SessionResponse.events:type_name -> tenure.v1.Event
-	16, // 15: tenure.v1.SessionResponse.renewed:type_name -> tenure.v1.Renewed
-	73, // 16: tenure.v1.Opened.lease:type_name -> google.protobuf.Duration
-	15, // 17: tenure.v1.Opened.limits:type_name -> tenure.v1.Limits
-	73, // 18: tenure.v1.Limits.renew_every:type_name -> google.protobuf.Duration
-	73, // 19: tenure.v1.Limits.patience:type_name -> google.protobuf.Duration
-	73, // 20: tenure.v1.Renewed.valid_for:type_name -> google.protobuf.Duration
-	18, // 21: tenure.v1.Event.waiting:type_name -> tenure.v1.Waiting
-	20, // 22: tenure.v1.Event.elected:type_name -> tenure.v1.Elected
-	21, // 23: tenure.v1.Event.stop:type_name -> tenure.v1.Stop
-	22, // 24: tenure.v1.Event.lost:type_name -> tenure.v1.Lost
-	19, // 25: tenure.v1.Event.offer:type_name -> tenure.v1.Offer
-	1,  // 26: tenure.v1.Stop.reason:type_name -> tenure.v1.Reason
-	73, // 27: tenure.v1.Stop.grace:type_name -> google.protobuf.Duration
-	1,  // 28: tenure.v1.Lost.reason:type_name -> tenure.v1.Reason
-	73, // 29: tenure.v1.Lost.retry_after:type_name -> google.protobuf.Duration
-	1,  // 30: tenure.v1.Participant.stopping:type_name -> tenure.v1.Reason
-	2,  // 31: tenure.v1.ObserveResponse.state:type_name -> tenure.v1.State
-	23, // 32: tenure.v1.ObserveResponse.leader:type_name -> tenure.v1.Participant
-	27, // 33: tenure.v1.WatchRequest.subscribe:type_name -> tenure.v1.Subscribe
-	15, // 34: tenure.v1.WatchResponse.limits:type_name -> tenure.v1.Limits
-	29, // 35: tenure.v1.WatchResponse.changes:type_name -> tenure.v1.Change
-	2,  // 36: tenure.v1.Change.state:type_name -> tenure.v1.State
-	23, // 37: tenure.v1.Change.leader:type_name -> tenure.v1.Participant
-	23, // 38: tenure.v1.GetLeaderResponse.leader:type_name -> tenure.v1.Participant
-	23, // 39: tenure.v1.GetLeaderResponse.queue:type_name -> tenure.v1.Participant
-	34, // 40: tenure.v1.ListGroupsResponse.groups:type_name -> tenure.v1.Group
-	23, // 41: tenure.v1.Group.leader:type_name -> tenure.v1.Participant
-	35, // 42: tenure.v1.Group.set:type_name -> tenure.v1.Set
-	36, // 43: tenure.v1.Set.shares:type_name -> tenure.v1.Share
-	73, // 44: tenure.v1.TransferRequest.timeout:type_name -> google.protobuf.Duration
-	23, // 45: tenure.v1.TransferResponse.leader:type_name -> tenure.v1.Participant
-	73, // 46: tenure.v1.EvictRequest.timeout:type_name -> google.protobuf.Duration
-	74, // 47: tenure.v1.Checkpoint.saved_at:type_name -> google.protobuf.Timestamp
-	43, // 48: tenure.v1.GetCheckpointResponse.checkpoint:type_name -> tenure.v1.Checkpoint
-	43, // 49: tenure.v1.ListCheckpointsResponse.checkpoints:type_name -> tenure.v1.Checkpoint
-	73, // 50: tenure.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
-	60, // 51: tenure.v1.GetHistoryResponse.terms:type_name -> tenure.v1.RecordedTerm
-	63, // 52: tenure.v1.ListHistoryResponse.groups:type_name -> tenure.v1.RecordedGroup
-	60, // 53: tenure.v1.RecordedGroup.last:type_name -> tenure.v1.RecordedTerm
-	68, // 54: tenure.v1.ListLeaderlessResponse.groups:type_name -> tenure.v1.LeaderlessGroup
-	73, // 55: tenure.v1.GetClusterResponse.max_lease:type_name -> google.protobuf.Duration
-	3,  // 56: tenure.v1.Leadership.Session:input_type -> tenure.v1.SessionRequest
-	24, // 57: tenure.v1.Leadership.Observe:input_type -> tenure.v1.ObserveRequest
-	26, // 58: tenure.v1.Leadership.Watch:input_type -> tenure.v1.WatchRequest
-	30, // 59: tenure.v1.Leadership.GetLeader:input_type -> tenure.v1.GetLeaderRequest
-	32, // 60: tenure.v1.Leadership.ListGroups:input_type -> tenure.v1.ListGroupsRequest
-	37, // 61: tenure.v1.Leadership.CheckToken:input_type -> tenure.v1.CheckTokenRequest
-	39, // 62: tenure.v1.Leadership.Transfer:input_type -> tenure.v1.TransferRequest
-	41, // 63: tenure.v1.Leadership.Evict:input_type -> tenure.v1.EvictRequest
-	44, // 64: tenure.v1.Leadership.SaveCheckpoint:input_type -> tenure.v1.SaveCheckpointRequest
-	46, // 65: tenure.v1.Leadership.GetCheckpoint:input_type -> tenure.v1.GetCheckpointRequest
-	48, // 66: tenure.v1.Leadership.ListCheckpoints:input_type -> tenure.v1.ListCheckpointsRequest
-	50, // 67: tenure.v1.Leadership.DeleteCheckpoint:input_type -> tenure.v1.DeleteCheckpointRequest
-	52, // 68: tenure.v1.Leadership.Drain:input_type -> tenure.v1.DrainRequest
-	54, // 69: tenure.v1.Leadership.Undrain:input_type -> tenure.v1.UndrainRequest
-	56, // 70: tenure.v1.Leadership.ListDrains:input_type -> tenure.v1.ListDrainsRequest
-	58, // 71: tenure.v1.Leadership.GetHistory:input_type -> tenure.v1.GetHistoryRequest
-	61, // 72: tenure.v1.Leadership.ListHistory:input_type -> tenure.v1.ListHistoryRequest
-	64, // 73: tenure.v1.Leadership.DeleteHistory:input_type -> tenure.v1.DeleteHistoryRequest
-	66, // 74: tenure.v1.Leadership.ListLeaderless:input_type -> tenure.v1.ListLeaderlessRequest
-	69, // 75: tenure.v1.Leadership.DismissLeaderless:input_type -> tenure.v1.DismissLeaderlessRequest
-	71, // 76: tenure.v1.Leadership.GetCluster:input_type -> tenure.v1.GetClusterRequest
-	13, // 77: tenure.v1.Leadership.Session:output_type -> tenure.v1.SessionResponse
-	25, // 78: tenure.v1.Leadership.Observe:output_type -> tenure.v1.ObserveResponse
-	28, // 79: tenure.v1.Leadership.Watch:output_type -> tenure.v1.WatchResponse
-	31, // 80: tenure.v1.Leadership.GetLeader:output_type -> tenure.v1.GetLeaderResponse
-	33, // 81: tenure.v1.Leadership.ListGroups:output_type -> tenure.v1.ListGroupsResponse
-	38, // 82: tenure.v1.Leadership.CheckToken:output_type -> tenure.v1.CheckTokenResponse
-	40, // 83: tenure.v1.Leadership.Transfer:output_type -> tenure.v1.TransferResponse
-	42, // 84: tenure.v1.Leadership.Evict:output_type -> tenure.v1.EvictResponse
-	45, // 85: tenure.v1.Leadership.SaveCheckpoint:output_type -> tenure.v1.SaveCheckpointResponse
-	47, // 86: tenure.v1.Leadership.GetCheckpoint:output_type -> tenure.v1.GetCheckpointResponse
-	49, // 87: tenure.v1.Leadership.ListCheckpoints:output_type -> tenure.v1.ListCheckpointsResponse
-	51, // 88: tenure.v1.Leadership.DeleteCheckpoint:output_type -> tenure.v1.DeleteCheckpointResponse
-	53, // 89: tenure.v1.Leadership.Drain:output_type -> tenure.v1.DrainResponse
-	55, // 90: tenure.v1.Leadership.Undrain:output_type -> tenure.v1.UndrainResponse
-	57, // 91: tenure.v1.Leadership.ListDrains:output_type -> tenure.v1.ListDrainsResponse
-	59, // 92: tenure.v1.Leadership.GetHistory:output_type -> tenure.v1.GetHistoryResponse
-	62, // 93: tenure.v1.Leadership.ListHistory:output_type -> tenure.v1.ListHistoryResponse
-	65, // 94: tenure.v1.Leadership.DeleteHistory:output_type -> tenure.v1.DeleteHistoryResponse
-	67, // 95: tenure.v1.Leadership.ListLeaderless:output_type -> tenure.v1.ListLeaderlessResponse
-	70, // 96: tenure.v1.Leadership.DismissLeaderless:output_type -> tenure.v1.DismissLeaderlessResponse
-	72, // 97: tenure.v1.Leadership.GetCluster:output_type -> tenure.v1.GetClusterResponse
-	77, // [77:98] is the sub-list for method output_type
-	56, // [56:77] is the sub-list for method input_type
-	56, // [56:56] is the sub-list for extension type_name
-	56, // [56:56] is the sub-list for extension extendee
-	0,  // [0:56] is the sub-list for field type_name
+	72, // 8: tenure.v1.Open.time_left:type_name -> google.protobuf.Duration
+	7,  // 9: tenure.v1.Join.membership:type_name -> tenure.v1.Membership
+	6,  // 10: tenure.v1.Resume.join:type_name -> tenure.v1.Join
+	0,  // 11: tenure.v1.Resume.standing:type_name -> tenure.v1.Standing
+	13, // 12: tenure.v1.SessionResponse.opened:type_name -> tenure.v1.Opened
+	16, // 13: tenure.v1.SessionResponse.events:type_name -> tenure.v1.Event
+	15, // 14: tenure.v1.SessionResponse.renewed:type_name -> tenure.v1.Renewed
+	72, // 15: tenure.v1.Opened.lease:type_name -> google.protobuf.Duration
+	14, // 16: tenure.v1.Opened.limits:type_name -> tenure.v1.Limits
+	72, // 17: tenure.v1.Limits.renew_every:type_name -> google.protobuf.Duration
+	72, // 18: tenure.v1.Limits.patience:type_name -> google.protobuf.Duration
+	72, // 19: tenure.v1.Renewed.valid_for:type_name -> google.protobuf.Duration
+	17, // 20: tenure.v1.Event.waiting:type_name -> tenure.v1.Waiting
+	19, // 21: tenure.v1.Event.elected:type_name -> tenure.v1.Elected
+	20, // 22: tenure.v1.Event.stop:type_name -> tenure.v1.Stop
+	21, // 23: tenure.v1.Event.lost:type_name -> tenure.v1.Lost
+	18, // 24: tenure.v1.Event.offer:type_name -> tenure.v1.Offer
+	1,  // 25: tenure.v1.Stop.reason:type_name -> tenure.v1.Reason
+	72, // 26: tenure.v1.Stop.grace:type_name -> google.protobuf.Duration
+	1,  // 27: tenure.v1.Lost.reason:type_name -> tenure.v1.Reason
+	72, // 28: tenure.v1.Lost.retry_after:type_name -> google.protobuf.Duration
+	1,  // 29: tenure.v1.Participant.stopping:type_name -> tenure.v1.Reason
+	2,  // 30: tenure.v1.ObserveResponse.state:type_name -> tenure.v1.State
+	22, // 31: tenure.v1.ObserveResponse.leader:type_name -> tenure.v1.Participant
+	26, // 32: tenure.v1.WatchRequest.subscribe:type_name -> tenure.v1.Subscribe
+	14, // 33: tenure.v1.WatchResponse.limits:type_name -> tenure.v1.Limits
+	28, // 34: tenure.v1.WatchResponse.changes:type_name -> tenure.v1.Change
+	2,  // 35: tenure.v1.Change.state:type_name -> tenure.v1.State
+	22, // 36: tenure.v1.Change.leader:type_name -> tenure.v1.Participant
+	22, // 37: tenure.v1.GetLeaderResponse.leader:type_name -> tenure.v1.Participant
+	22, // 38: tenure.v1.GetLeaderResponse.queue:type_name -> tenure.v1.Participant
+	33, // 39: tenure.v1.ListGroupsResponse.groups:type_name -> tenure.v1.Group
+	22, // 40: tenure.v1.Group.leader:type_name -> tenure.v1.Participant
+	34, // 41: tenure.v1.Group.set:type_name -> tenure.v1.Set
+	35, // 42: tenure.v1.Set.shares:type_name -> tenure.v1.Share
+	72, // 43: tenure.v1.TransferRequest.timeout:type_name -> google.protobuf.Duration
+	22, // 44: tenure.v1.TransferResponse.leader:type_name -> tenure.v1.Participant
+	72, // 45: tenure.v1.EvictRequest.timeout:type_name -> google.protobuf.Duration
+	73, // 46: tenure.v1.Checkpoint.saved_at:type_name -> google.protobuf.Timestamp
+	42, // 47: tenure.v1.GetCheckpointResponse.checkpoint:type_name -> tenure.v1.Checkpoint
+	42, // 48: tenure.v1.ListCheckpointsResponse.checkpoints:type_name -> tenure.v1.Checkpoint
+	72, // 49: tenure.v1.DrainRequest.timeout:type_name -> google.protobuf.Duration
+	59, // 50: tenure.v1.GetHistoryResponse.terms:type_name -> tenure.v1.RecordedTerm
+	62, // 51: tenure.v1.ListHistoryResponse.groups:type_name -> tenure.v1.RecordedGroup
+	59, // 52: tenure.v1.RecordedGroup.last:type_name -> tenure.v1.RecordedTerm
+	67, // 53: tenure.v1.ListLeaderlessResponse.groups:type_name -> tenure.v1.LeaderlessGroup
+	72, // 54: tenure.v1.GetClusterResponse.max_lease:type_name -> google.protobuf.Duration
+	3,  // 55: tenure.v1.Leadership.Session:input_type -> tenure.v1.SessionRequest
+	23, // 56: tenure.v1.Leadership.Observe:input_type -> tenure.v1.ObserveRequest
+	25, // 57: tenure.v1.Leadership.Watch:input_type -> tenure.v1.WatchRequest
+	29, // 58: tenure.v1.Leadership.GetLeader:input_type -> tenure.v1.GetLeaderRequest
+	31, // 59: tenure.v1.Leadership.ListGroups:input_type -> tenure.v1.ListGroupsRequest
+	36, // 60: tenure.v1.Leadership.CheckToken:input_type -> tenure.v1.CheckTokenRequest
+	38, // 61: tenure.v1.Leadership.Transfer:input_type -> tenure.v1.TransferRequest
+	40, // 62: tenure.v1.Leadership.Evict:input_type -> tenure.v1.EvictRequest
+	43, // 63: tenure.v1.Leadership.SaveCheckpoint:input_type -> tenure.v1.SaveCheckpointRequest
+	45, // 64: tenure.v1.Leadership.GetCheckpoint:input_type -> tenure.v1.GetCheckpointRequest
+	47, // 65: tenure.v1.Leadership.ListCheckpoints:input_type -> tenure.v1.ListCheckpointsRequest
+	49, // 66: tenure.v1.Leadership.DeleteCheckpoint:input_type -> tenure.v1.DeleteCheckpointRequest
+	51, // 67: tenure.v1.Leadership.Drain:input_type -> tenure.v1.DrainRequest
+	53, // 68: tenure.v1.Leadership.Undrain:input_type -> tenure.v1.UndrainRequest
+	55, // 69: tenure.v1.Leadership.ListDrains:input_type -> tenure.v1.ListDrainsRequest
+	57, // 70: tenure.v1.Leadership.GetHistory:input_type -> tenure.v1.GetHistoryRequest
+	60, // 71: tenure.v1.Leadership.ListHistory:input_type -> tenure.v1.ListHistoryRequest
+	63, // 72: tenure.v1.Leadership.DeleteHistory:input_type -> tenure.v1.DeleteHistoryRequest
+	65, // 73: tenure.v1.Leadership.ListLeaderless:input_type -> tenure.v1.ListLeaderlessRequest
+	68, // 74: tenure.v1.Leadership.DismissLeaderless:input_type -> tenure.v1.DismissLeaderlessRequest
+	70, // 75: tenure.v1.Leadership.GetCluster:input_type -> tenure.v1.GetClusterRequest
+	12, // 76: tenure.v1.Leadership.Session:output_type -> tenure.v1.SessionResponse
+	24, // 77: tenure.v1.Leadership.Observe:output_type -> tenure.v1.ObserveResponse
+	27, // 78: tenure.v1.Leadership.Watch:output_type -> tenure.v1.WatchResponse
+	30, // 79: tenure.v1.Leadership.GetLeader:output_type -> tenure.v1.GetLeaderResponse
+	32, // 80: tenure.v1.Leadership.ListGroups:output_type -> tenure.v1.ListGroupsResponse
+	37, // 81: tenure.v1.Leadership.CheckToken:output_type -> tenure.v1.CheckTokenResponse
+	39, // 82: tenure.v1.Leadership.Transfer:output_type -> tenure.v1.TransferResponse
+	41, // 83: tenure.v1.Leadership.Evict:output_type -> tenure.v1.EvictResponse
+	44, // 84: tenure.v1.Leadership.SaveCheckpoint:output_type -> tenure.v1.SaveCheckpointResponse
+	46, // 85: tenure.v1.Leadership.GetCheckpoint:output_type -> tenure.v1.GetCheckpointResponse
+	48, // 86: tenure.v1.Leadership.ListCheckpoints:output_type -> tenure.v1.ListCheckpointsResponse
+	50, // 87: tenure.v1.Leadership.DeleteCheckpoint:output_type -> tenure.v1.DeleteCheckpointResponse
+	52, // 88: tenure.v1.Leadership.Drain:output_type -> tenure.v1.DrainResponse
+	54, // 89: tenure.v1.Leadership.Undrain:output_type -> tenure.v1.UndrainResponse
+	56, // 90: tenure.v1.Leadership.ListDrains:output_type -> tenure.v1.ListDrainsResponse
+	58, // 91: tenure.v1.Leadership.GetHistory:output_type -> tenure.v1.GetHistoryResponse
+	61, // 92: tenure.v1.Leadership.ListHistory:output_type -> tenure.v1.ListHistoryResponse
+	64, // 93: tenure.v1.Leadership.DeleteHistory:output_type -> tenure.v1.DeleteHistoryResponse
+	66, // 94: tenure.v1.Leadership.ListLeaderless:output_type -> tenure.v1.ListLeaderlessResponse
+	69, // 95: tenure.v1.Leadership.DismissLeaderless:output_type -> tenure.v1.DismissLeaderlessResponse
+	71, // 96: tenure.v1.Leadership.GetCluster:output_type -> tenure.v1.GetClusterResponse
+	76, // [76:97] is the sub-list for method output_type
+	55, // [55:76] is the sub-list for method input_type
+	55, // [55:55] is the sub-list for extension type_name
+	55, // [55:55] is the sub-list for extension extendee
+	0,  // [0:55] is the sub-list for field type_name
 }
 
 func init() { file_tenure_v1_leadership_proto_init() }
@@ -4964,7 +4896,7 @@ func file_tenure_v1_leadership_proto_init() {
 	if File_tenure_v1_leadership_proto != nil {
 		return
 	}
-	file_tenure_v1_leadership_proto_msgTypes[14].OneofWrappers = []any{
+	file_tenure_v1_leadership_proto_msgTypes[13].OneofWrappers = []any{
 		(*Event_Waiting)(nil),
 		(*Event_Elected)(nil),
 		(*Event_Stop)(nil),
@@ -4977,7 +4909,7 @@ func file_tenure_v1_leadership_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tenure_v1_leadership_proto_rawDesc), len(file_tenure_v1_leadership_proto_rawDesc)),
 			NumEnums:      3,
-			NumMessages:   70,
+			NumMessages:   69,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

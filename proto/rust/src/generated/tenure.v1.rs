@@ -80,9 +80,6 @@ pub struct Join {
     /// Up to 1,024 bytes for observers to read, such as an address.
     #[prost(string, tag = "7")]
     pub value: ::prost::alloc::string::String,
-    /// Ignored.
-    #[prost(message, optional, tag = "8")]
-    pub spread: ::core::option::Option<Spread>,
     /// Makes `group` a set, and this candidacy one of its members. Refused in shared groups.
     #[prost(message, optional, tag = "9")]
     pub membership: ::core::option::Option<Membership>,
@@ -90,14 +87,6 @@ pub struct Join {
     /// candidacy no longer, it answers with `lost` and REASON_REBALANCED.
     #[prost(uint64, tag = "10")]
     pub member: u64,
-}
-/// Ignored.
-#[derive(Clone, PartialEq, Eq, Hash, ::prost::Message)]
-pub struct Spread {
-    #[prost(string, tag = "1")]
-    pub set: ::prost::alloc::string::String,
-    #[prost(uint32, tag = "2")]
-    pub shards: u32,
 }
 /// A member's part in a set. The set's shards or slots are the ordinary groups `SET/0`, `SET/1` and so on, and the queue
 /// of the group `SET` is the roster of its members. The brokers decide which member stands for which of those groups.

@@ -51,18 +51,7 @@ fn joins() -> impl Strategy<Value = proto::Join> {
     let fields = (numbers(), groups(), texts(&["x"]), secrets, rank, values(), part);
     fields.prop_map(|(candidacy, group, id, secret, rank, value, (membership, member))| {
         let (priority, preempt) = rank.unwrap_or_default();
-        proto::Join {
-            candidacy,
-            group,
-            id,
-            secret,
-            priority,
-            preempt,
-            value,
-            membership,
-            member: member.unwrap_or(0),
-            ..Default::default()
-        }
+        proto::Join { candidacy, group, id, secret, priority, preempt, value, membership, member: member.unwrap_or(0) }
     })
 }
 

@@ -247,7 +247,6 @@ class Join(google.protobuf.message.Message):
     PRIORITY_FIELD_NUMBER: builtins.int
     PREEMPT_FIELD_NUMBER: builtins.int
     VALUE_FIELD_NUMBER: builtins.int
-    SPREAD_FIELD_NUMBER: builtins.int
     MEMBERSHIP_FIELD_NUMBER: builtins.int
     MEMBER_FIELD_NUMBER: builtins.int
     candidacy: builtins.int
@@ -274,10 +273,6 @@ class Join(google.protobuf.message.Message):
     candidacy no longer, it answers with `lost` and REASON_REBALANCED.
     """
     @property
-    def spread(self) -> global___Spread:
-        """Ignored."""
-
-    @property
     def membership(self) -> global___Membership:
         """Makes `group` a set, and this candidacy one of its members. Refused in shared groups."""
 
@@ -291,34 +286,13 @@ class Join(google.protobuf.message.Message):
         priority: builtins.int = ...,
         preempt: builtins.bool = ...,
         value: builtins.str = ...,
-        spread: global___Spread | None = ...,
         membership: global___Membership | None = ...,
         member: builtins.int = ...,
     ) -> None: ...
-    def HasField(self, field_name: typing.Literal["membership", b"membership", "spread", b"spread"]) -> builtins.bool: ...
-    def ClearField(self, field_name: typing.Literal["candidacy", b"candidacy", "group", b"group", "id", b"id", "member", b"member", "membership", b"membership", "preempt", b"preempt", "priority", b"priority", "secret", b"secret", "spread", b"spread", "value", b"value"]) -> None: ...
+    def HasField(self, field_name: typing.Literal["membership", b"membership"]) -> builtins.bool: ...
+    def ClearField(self, field_name: typing.Literal["candidacy", b"candidacy", "group", b"group", "id", b"id", "member", b"member", "membership", b"membership", "preempt", b"preempt", "priority", b"priority", "secret", b"secret", "value", b"value"]) -> None: ...
 
 global___Join = Join
-
-@typing.final
-class Spread(google.protobuf.message.Message):
-    """Ignored."""
-
-    DESCRIPTOR: google.protobuf.descriptor.Descriptor
-
-    SET_FIELD_NUMBER: builtins.int
-    SHARDS_FIELD_NUMBER: builtins.int
-    set: builtins.str
-    shards: builtins.int
-    def __init__(
-        self,
-        *,
-        set: builtins.str = ...,
-        shards: builtins.int = ...,
-    ) -> None: ...
-    def ClearField(self, field_name: typing.Literal["set", b"set", "shards", b"shards"]) -> None: ...
-
-global___Spread = Spread
 
 @typing.final
 class Membership(google.protobuf.message.Message):

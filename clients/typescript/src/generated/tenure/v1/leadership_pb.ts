@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tenure/v1/leadership.proto.
  */
 export const file_tenure_v1_leadership: GenFile = /*@__PURE__*/
-  fileDesc("Chp0ZW51cmUvdjEvbGVhZGVyc2hpcC5wcm90bxIJdGVudXJlLnYxItgBCg5TZXNzaW9uUmVxdWVzdBIdCgRvcGVuGAEgASgLMg8udGVudXJlLnYxLk9wZW4SIQoGcmVzdW1lGAIgAygLMhEudGVudXJlLnYxLlJlc3VtZRIfCgVsZWF2ZRgDIAMoCzIQLnRlbnVyZS52MS5MZWF2ZRIdCgRqb2luGAQgAygLMg8udGVudXJlLnYxLkpvaW4SIwoHcHVibGlzaBgFIAMoCzISLnRlbnVyZS52MS5QdWJsaXNoEh8KBXJlbmV3GAYgASgLMhAudGVudXJlLnYxLlJlbmV3IqsBCgRPcGVuEigKBWxlYXNlGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg8KB2F0dGVtcHQYAiABKA0SIwoHcHJvY2VzcxgDIAEoCzISLnRlbnVyZS52MS5Qcm9jZXNzEhUKDWhpZ2hlc3RfdG9rZW4YBCABKAQSLAoJdGltZV9sZWZ0GAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIj4KB1Byb2Nlc3MSCwoDcGlkGAEgASgNEhUKDXBpZF9uYW1lc3BhY2UYAiABKAkSDwoHYm9vdF9pZBgDIAEoCSLUAQoESm9pbhIRCgljYW5kaWRhY3kYASABKAQSDQoFZ3JvdXAYAiABKAkSCgoCaWQYAyABKAkSDgoGc2VjcmV0GAQgASgMEhAKCHByaW9yaXR5GAUgASgFEg8KB3ByZWVtcHQYBiABKAgSDQoFdmFsdWUYByABKAkSIQoGc3ByZWFkGAggASgLMhEudGVudXJlLnYxLlNwcmVhZBIpCgptZW1iZXJzaGlwGAkgASgLMhUudGVudXJlLnYxLk1lbWJlcnNoaXASDgoGbWVtYmVyGAogASgEIiUKBlNwcmVhZBILCgNzZXQYASABKAkSDgoGc2hhcmRzGAIgASgNIioKCk1lbWJlcnNoaXASDQoFY291bnQYASABKA0SDQoFc2xvdHMYAiABKAgiTgoGUmVzdW1lEh0KBGpvaW4YASABKAsyDy50ZW51cmUudjEuSm9pbhIlCghzdGFuZGluZxgCIAEoDjITLnRlbnVyZS52MS5TdGFuZGluZyIqCgVMZWF2ZRIRCgljYW5kaWRhY3kYASABKAQSDgoGZmFpbGVkGAIgASgIIisKB1B1Ymxpc2gSEQoJY2FuZGlkYWN5GAEgASgEEg0KBXZhbHVlGAIgASgJIhYKBVJlbmV3Eg0KBXN0YW1wGAEgASgEInsKD1Nlc3Npb25SZXNwb25zZRIhCgZvcGVuZWQYASABKAsyES50ZW51cmUudjEuT3BlbmVkEiAKBmV2ZW50cxgCIAMoCzIQLnRlbnVyZS52MS5FdmVudBIjCgdyZW5ld2VkGAMgASgLMhIudGVudXJlLnYxLlJlbmV3ZWQijAEKBk9wZW5lZBISCgpjbHVzdGVyX2lkGAEgASgJEigKBWxlYXNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEgwKBHRpZWQYAyABKAgSIQoGbGltaXRzGAQgASgLMhEudGVudXJlLnYxLkxpbWl0cxITCgt0aWVfd2FybmluZxgFIAEoCSKtAQoGTGltaXRzEi4KC3JlbmV3X2V2ZXJ5GAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEisKCHBhdGllbmNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg0KBWJhdGNoGAMgASgNEg4KBndpbmRvdxgEIAEoDRISCgpuYW1lX2J5dGVzGAUgASgNEhMKC3ZhbHVlX2J5dGVzGAYgASgNIkYKB1JlbmV3ZWQSDQoFc3RhbXAYASABKAQSLAoJdmFsaWRfZm9yGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uItUBCgVFdmVudBIRCgljYW5kaWRhY3kYASABKAQSJQoHd2FpdGluZxgCIAEoCzISLnRlbnVyZS52MS5XYWl0aW5nSAASJQoHZWxlY3RlZBgDIAEoCzISLnRlbnVyZS52MS5FbGVjdGVkSAASHwoEc3RvcBgEIAEoCzIPLnRlbnVyZS52MS5TdG9wSAASHwoEbG9zdBgFIAEoCzIPLnRlbnVyZS52MS5Mb3N0SAASIQoFb2ZmZXIYBiABKAsyEC50ZW51cmUudjEuT2ZmZXJIAEIGCgRraW5kIgkKB1dhaXRpbmciFgoFT2ZmZXISDQoFc2hhcmQYASABKA0iGAoHRWxlY3RlZBINCgV0b2tlbhgBIAEoBCJTCgRTdG9wEiEKBnJlYXNvbhgBIAEoDjIRLnRlbnVyZS52MS5SZWFzb24SKAoFZ3JhY2UYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24ieAoETG9zdBIhCgZyZWFzb24YASABKA4yES50ZW51cmUudjEuUmVhc29uEg8KB21lc3NhZ2UYAiABKAkSDAoEY29kZRgDIAEoBRIuCgtyZXRyeV9hZnRlchgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiKgAQoLUGFydGljaXBhbnQSCgoCaWQYASABKAkSDgoGaGFuZGxlGAIgASgJEg0KBXRva2VuGAMgASgEEhAKCHByaW9yaXR5GAQgASgFEg0KBXZhbHVlGAUgASgJEg8KB2ZvcmVpZ24YBiABKAgSIwoIc3RvcHBpbmcYByABKA4yES50ZW51cmUudjEuUmVhc29uEg8KB2RyYWluZWQYCCABKAgiHwoOT2JzZXJ2ZVJlcXVlc3QSDQoFZ3JvdXAYASABKAkiWgoPT2JzZXJ2ZVJlc3BvbnNlEh8KBXN0YXRlGAEgASgOMhAudGVudXJlLnYxLlN0YXRlEiYKBmxlYWRlchgCIAEoCzIWLnRlbnVyZS52MS5QYXJ0aWNpcGFudCJMCgxXYXRjaFJlcXVlc3QSJwoJc3Vic2NyaWJlGAEgAygLMhQudGVudXJlLnYxLlN1YnNjcmliZRITCgt1bnN1YnNjcmliZRgCIAMoBCJCCglTdWJzY3JpYmUSFAoMc3Vic2NyaXB0aW9uGAEgASgEEgwKBG5hbWUYAiABKAkSEQoJaXNfcHJlZml4GAMgASgIIlYKDVdhdGNoUmVzcG9uc2USIQoGbGltaXRzGAEgASgLMhEudGVudXJlLnYxLkxpbWl0cxIiCgdjaGFuZ2VzGAIgAygLMhEudGVudXJlLnYxLkNoYW5nZSKnAQoGQ2hhbmdlEhQKDHN1YnNjcmlwdGlvbhgBIAEoBBINCgVncm91cBgCIAEoCRIfCgVzdGF0ZRgDIAEoDjIQLnRlbnVyZS52MS5TdGF0ZRImCgZsZWFkZXIYBCABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQSEAoIY29tcGxldGUYBSABKAgSDAoEY29kZRgGIAEoBRIPCgdtZXNzYWdlGAcgASgJIiEKEEdldExlYWRlclJlcXVlc3QSDQoFZ3JvdXAYASABKAkiYgoRR2V0TGVhZGVyUmVzcG9uc2USJgoGbGVhZGVyGAEgASgLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50EiUKBXF1ZXVlGAIgAygLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50Il0KEUxpc3RHcm91cHNSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCRIRCglmb2xkX3NldHMYBCABKAgiTwoSTGlzdEdyb3Vwc1Jlc3BvbnNlEiAKBmdyb3VwcxgBIAMoCzIQLnRlbnVyZS52MS5Hcm91cBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkibgoFR3JvdXASDAoEbmFtZRgBIAEoCRImCgZsZWFkZXIYAiABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQSEgoKY2FuZGlkYXRlcxgDIAEoDRIbCgNzZXQYBCABKAsyDi50ZW51cmUudjEuU2V0IlIKA1NldBINCgVjb3VudBgBIAEoDRINCgVzbG90cxgCIAEoCBILCgNsZWQYAyABKA0SIAoGc2hhcmVzGAQgAygLMhAudGVudXJlLnYxLlNoYXJlIj8KBVNoYXJlEgoKAmlkGAEgASgJEg4KBmhhbmRsZRgCIAEoCRINCgVjb3VudBgDIAEoDRILCgNsZWQYBCABKA0iMQoRQ2hlY2tUb2tlblJlcXVlc3QSDQoFZ3JvdXAYASABKAkSDQoFdG9rZW4YAiABKAQiJQoSQ2hlY2tUb2tlblJlc3BvbnNlEg8KB2N1cnJlbnQYASABKAgiZwoPVHJhbnNmZXJSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEgoKAnRvGAIgASgJEioKB3RpbWVvdXQYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDQoFZm9yY2UYBCABKAgiOgoQVHJhbnNmZXJSZXNwb25zZRImCgZsZWFkZXIYASABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQiXAoMRXZpY3RSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEhEKCWNhbmRpZGF0ZRgCIAEoCRIqCgd0aW1lb3V0GAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIg8KDUV2aWN0UmVzcG9uc2UiZwoKQ2hlY2twb2ludBINCgVncm91cBgBIAEoCRINCgV2YWx1ZRgCIAEoCRINCgV0b2tlbhgDIAEoBBIsCghzYXZlZF9hdBgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiVgoVU2F2ZUNoZWNrcG9pbnRSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEg0KBXRva2VuGAIgASgEEg0KBXZhbHVlGAMgASgJEhAKCHNlcXVlbmNlGAQgASgEIhgKFlNhdmVDaGVja3BvaW50UmVzcG9uc2UiNAoUR2V0Q2hlY2twb2ludFJlcXVlc3QSDQoFZ3JvdXAYASABKAkSDQoFdG9rZW4YAiABKAQiQgoVR2V0Q2hlY2twb2ludFJlc3BvbnNlEikKCmNoZWNrcG9pbnQYASABKAsyFS50ZW51cmUudjEuQ2hlY2twb2ludCI8ChZMaXN0Q2hlY2twb2ludHNSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRISCgpwYWdlX3Rva2VuGAIgASgJIl4KF0xpc3RDaGVja3BvaW50c1Jlc3BvbnNlEioKC2NoZWNrcG9pbnRzGAEgAygLMhUudGVudXJlLnYxLkNoZWNrcG9pbnQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIigKF0RlbGV0ZUNoZWNrcG9pbnRSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJIisKGERlbGV0ZUNoZWNrcG9pbnRSZXNwb25zZRIPCgdleGlzdGVkGAEgASgIIkgKDERyYWluUmVxdWVzdBIMCgRob3N0GAEgASgJEioKB3RpbWVvdXQYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iMgoNRHJhaW5SZXNwb25zZRIMCgRrZXB0GAEgASgNEhMKC2tlcHRfZ3JvdXBzGAIgAygJIh4KDlVuZHJhaW5SZXF1ZXN0EgwKBGhvc3QYASABKAkiJgoPVW5kcmFpblJlc3BvbnNlEhMKC3dhc19kcmFpbmVkGAEgASgIIhMKEUxpc3REcmFpbnNSZXF1ZXN0IiMKEkxpc3REcmFpbnNSZXNwb25zZRINCgVob3N0cxgBIAMoCSIiChFHZXRIaXN0b3J5UmVxdWVzdBINCgVncm91cBgBIAEoCSJ/ChJHZXRIaXN0b3J5UmVzcG9uc2USJgoFdGVybXMYASADKAsyFy50ZW51cmUudjEuUmVjb3JkZWRUZXJtEg4KBm5vd19tcxgCIAEoBBIXCg9kcm9wcGVkX2Zyb21fbXMYAyABKAQSGAoQZHJvcHBlZF91bnRpbF9tcxgEIAEoBCKLAQoMUmVjb3JkZWRUZXJtEgoKAmlkGAEgASgJEg0KBXRva2VuGAIgASgEEhAKCGJlZ2FuX21zGAMgASgEEhUKDWJlZ2FuX2VhcmxpZXIYBCABKAgSEAoIZW5kZWRfbXMYBSABKAQSFQoNZW5kZWRfZWFybGllchgGIAEoCBIOCgZyZWFzb24YByABKAkiOAoSTGlzdEhpc3RvcnlSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRISCgpwYWdlX3Rva2VuGAIgASgJIlgKE0xpc3RIaXN0b3J5UmVzcG9uc2USKAoGZ3JvdXBzGAEgAygLMhgudGVudXJlLnYxLlJlY29yZGVkR3JvdXASFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIlMKDVJlY29yZGVkR3JvdXASDAoEbmFtZRgBIAEoCRINCgV0ZXJtcxgCIAEoDRIlCgRsYXN0GAMgASgLMhcudGVudXJlLnYxLlJlY29yZGVkVGVybSI3ChREZWxldGVIaXN0b3J5UmVxdWVzdBIMCgRuYW1lGAEgASgJEhEKCWlzX3ByZWZpeBgCIAEoCCInChVEZWxldGVIaXN0b3J5UmVzcG9uc2USDgoGZ3JvdXBzGAEgASgNIjsKFUxpc3RMZWFkZXJsZXNzUmVxdWVzdBIOCgZwcmVmaXgYASABKAkSEgoKcGFnZV90b2tlbhgCIAEoCSJdChZMaXN0TGVhZGVybGVzc1Jlc3BvbnNlEioKBmdyb3VwcxgBIAMoCzIaLnRlbnVyZS52MS5MZWFkZXJsZXNzR3JvdXASFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIkAKD0xlYWRlcmxlc3NHcm91cBIMCgRuYW1lGAEgASgJEhAKCHNpbmNlX21zGAIgASgEEg0KBWNhdXNlGAMgASgJIjsKGERpc21pc3NMZWFkZXJsZXNzUmVxdWVzdBIMCgRuYW1lGAEgASgJEhEKCWlzX3ByZWZpeBgCIAEoCCIrChlEaXNtaXNzTGVhZGVybGVzc1Jlc3BvbnNlEg4KBmdyb3VwcxgBIAEoDSITChFHZXRDbHVzdGVyUmVxdWVzdCJWChJHZXRDbHVzdGVyUmVzcG9uc2USEgoKY2x1c3Rlcl9pZBgBIAEoCRIsCgltYXhfbGVhc2UYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24qZAoIU3RhbmRpbmcSGAoUU1RBTkRJTkdfVU5TUEVDSUZJRUQQABIUChBTVEFORElOR19XQUlUSU5HEAESFAoQU1RBTkRJTkdfTEVBRElORxACEhIKDlNUQU5ESU5HX0VOREVEEAMqygEKBlJlYXNvbhIWChJSRUFTT05fVU5TUEVDSUZJRUQQABITCg9SRUFTT05fUkVTSUdORUQQARISCg5SRUFTT05fRVhQSVJFRBACEhIKDlJFQVNPTl9SRU1PVkVEEAMSFgoSUkVBU09OX1RSQU5TRkVSUkVEEAQSEgoOUkVBU09OX0VWSUNURUQQBRIUChBSRUFTT05fUFJFRU1QVEVEEAYSFQoRUkVBU09OX1JFQkFMQU5DRUQQBxISCg5SRUFTT05fUkVGVVNFRBAIKlIKBVN0YXRlEhUKEVNUQVRFX1VOU1BFQ0lGSUVEEAASDQoJU1RBVEVfTEVEEAESEAoMU1RBVEVfVkFDQU5UEAISEQoNU1RBVEVfVU5LTk9XThADMs8MCgpMZWFkZXJzaGlwEkQKB1Nlc3Npb24SGS50ZW51cmUudjEuU2Vzc2lvblJlcXVlc3QaGi50ZW51cmUudjEuU2Vzc2lvblJlc3BvbnNlKAEwARJCCgdPYnNlcnZlEhkudGVudXJlLnYxLk9ic2VydmVSZXF1ZXN0GhoudGVudXJlLnYxLk9ic2VydmVSZXNwb25zZTABEj4KBVdhdGNoEhcudGVudXJlLnYxLldhdGNoUmVxdWVzdBoYLnRlbnVyZS52MS5XYXRjaFJlc3BvbnNlKAEwARJGCglHZXRMZWFkZXISGy50ZW51cmUudjEuR2V0TGVhZGVyUmVxdWVzdBocLnRlbnVyZS52MS5HZXRMZWFkZXJSZXNwb25zZRJJCgpMaXN0R3JvdXBzEhwudGVudXJlLnYxLkxpc3RHcm91cHNSZXF1ZXN0Gh0udGVudXJlLnYxLkxpc3RHcm91cHNSZXNwb25zZRJJCgpDaGVja1Rva2VuEhwudGVudXJlLnYxLkNoZWNrVG9rZW5SZXF1ZXN0Gh0udGVudXJlLnYxLkNoZWNrVG9rZW5SZXNwb25zZRJDCghUcmFuc2ZlchIaLnRlbnVyZS52MS5UcmFuc2ZlclJlcXVlc3QaGy50ZW51cmUudjEuVHJhbnNmZXJSZXNwb25zZRI6CgVFdmljdBIXLnRlbnVyZS52MS5FdmljdFJlcXVlc3QaGC50ZW51cmUudjEuRXZpY3RSZXNwb25zZRJVCg5TYXZlQ2hlY2twb2ludBIgLnRlbnVyZS52MS5TYXZlQ2hlY2twb2ludFJlcXVlc3QaIS50ZW51cmUudjEuU2F2ZUNoZWNrcG9pbnRSZXNwb25zZRJSCg1HZXRDaGVja3BvaW50Eh8udGVudXJlLnYxLkdldENoZWNrcG9pbnRSZXF1ZXN0GiAudGVudXJlLnYxLkdldENoZWNrcG9pbnRSZXNwb25zZRJYCg9MaXN0Q2hlY2twb2ludHMSIS50ZW51cmUudjEuTGlzdENoZWNrcG9pbnRzUmVxdWVzdBoiLnRlbnVyZS52MS5MaXN0Q2hlY2twb2ludHNSZXNwb25zZRJbChBEZWxldGVDaGVja3BvaW50EiIudGVudXJlLnYxLkRlbGV0ZUNoZWNrcG9pbnRSZXF1ZXN0GiMudGVudXJlLnYxLkRlbGV0ZUNoZWNrcG9pbnRSZXNwb25zZRI6CgVEcmFpbhIXLnRlbnVyZS52MS5EcmFpblJlcXVlc3QaGC50ZW51cmUudjEuRHJhaW5SZXNwb25zZRJACgdVbmRyYWluEhkudGVudXJlLnYxLlVuZHJhaW5SZXF1ZXN0GhoudGVudXJlLnYxLlVuZHJhaW5SZXNwb25zZRJJCgpMaXN0RHJhaW5zEhwudGVudXJlLnYxLkxpc3REcmFpbnNSZXF1ZXN0Gh0udGVudXJlLnYxLkxpc3REcmFpbnNSZXNwb25zZRJJCgpHZXRIaXN0b3J5EhwudGVudXJlLnYxLkdldEhpc3RvcnlSZXF1ZXN0Gh0udGVudXJlLnYxLkdldEhpc3RvcnlSZXNwb25zZRJMCgtMaXN0SGlzdG9yeRIdLnRlbnVyZS52MS5MaXN0SGlzdG9yeVJlcXVlc3QaHi50ZW51cmUudjEuTGlzdEhpc3RvcnlSZXNwb25zZRJSCg1EZWxldGVIaXN0b3J5Eh8udGVudXJlLnYxLkRlbGV0ZUhpc3RvcnlSZXF1ZXN0GiAudGVudXJlLnYxLkRlbGV0ZUhpc3RvcnlSZXNwb25zZRJVCg5MaXN0TGVhZGVybGVzcxIgLnRlbnVyZS52MS5MaXN0TGVhZGVybGVzc1JlcXVlc3QaIS50ZW51cmUudjEuTGlzdExlYWRlcmxlc3NSZXNwb25zZRJeChFEaXNtaXNzTGVhZGVybGVzcxIjLnRlbnVyZS52MS5EaXNtaXNzTGVhZGVybGVzc1JlcXVlc3QaJC50ZW51cmUudjEuRGlzbWlzc0xlYWRlcmxlc3NSZXNwb25zZRJJCgpHZXRDbHVzdGVyEhwudGVudXJlLnYxLkdldENsdXN0ZXJSZXF1ZXN0Gh0udGVudXJlLnYxLkdldENsdXN0ZXJSZXNwb25zZUINCgl0ZW51cmUudjFQAWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("Chp0ZW51cmUvdjEvbGVhZGVyc2hpcC5wcm90bxIJdGVudXJlLnYxItgBCg5TZXNzaW9uUmVxdWVzdBIdCgRvcGVuGAEgASgLMg8udGVudXJlLnYxLk9wZW4SIQoGcmVzdW1lGAIgAygLMhEudGVudXJlLnYxLlJlc3VtZRIfCgVsZWF2ZRgDIAMoCzIQLnRlbnVyZS52MS5MZWF2ZRIdCgRqb2luGAQgAygLMg8udGVudXJlLnYxLkpvaW4SIwoHcHVibGlzaBgFIAMoCzISLnRlbnVyZS52MS5QdWJsaXNoEh8KBXJlbmV3GAYgASgLMhAudGVudXJlLnYxLlJlbmV3IqsBCgRPcGVuEigKBWxlYXNlGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg8KB2F0dGVtcHQYAiABKA0SIwoHcHJvY2VzcxgDIAEoCzISLnRlbnVyZS52MS5Qcm9jZXNzEhUKDWhpZ2hlc3RfdG9rZW4YBCABKAQSLAoJdGltZV9sZWZ0GAUgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIj4KB1Byb2Nlc3MSCwoDcGlkGAEgASgNEhUKDXBpZF9uYW1lc3BhY2UYAiABKAkSDwoHYm9vdF9pZBgDIAEoCSK/AQoESm9pbhIRCgljYW5kaWRhY3kYASABKAQSDQoFZ3JvdXAYAiABKAkSCgoCaWQYAyABKAkSDgoGc2VjcmV0GAQgASgMEhAKCHByaW9yaXR5GAUgASgFEg8KB3ByZWVtcHQYBiABKAgSDQoFdmFsdWUYByABKAkSKQoKbWVtYmVyc2hpcBgJIAEoCzIVLnRlbnVyZS52MS5NZW1iZXJzaGlwEg4KBm1lbWJlchgKIAEoBEoECAgQCVIGc3ByZWFkIioKCk1lbWJlcnNoaXASDQoFY291bnQYASABKA0SDQoFc2xvdHMYAiABKAgiTgoGUmVzdW1lEh0KBGpvaW4YASABKAsyDy50ZW51cmUudjEuSm9pbhIlCghzdGFuZGluZxgCIAEoDjITLnRlbnVyZS52MS5TdGFuZGluZyIqCgVMZWF2ZRIRCgljYW5kaWRhY3kYASABKAQSDgoGZmFpbGVkGAIgASgIIisKB1B1Ymxpc2gSEQoJY2FuZGlkYWN5GAEgASgEEg0KBXZhbHVlGAIgASgJIhYKBVJlbmV3Eg0KBXN0YW1wGAEgASgEInsKD1Nlc3Npb25SZXNwb25zZRIhCgZvcGVuZWQYASABKAsyES50ZW51cmUudjEuT3BlbmVkEiAKBmV2ZW50cxgCIAMoCzIQLnRlbnVyZS52MS5FdmVudBIjCgdyZW5ld2VkGAMgASgLMhIudGVudXJlLnYxLlJlbmV3ZWQijAEKBk9wZW5lZBISCgpjbHVzdGVyX2lkGAEgASgJEigKBWxlYXNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEgwKBHRpZWQYAyABKAgSIQoGbGltaXRzGAQgASgLMhEudGVudXJlLnYxLkxpbWl0cxITCgt0aWVfd2FybmluZxgFIAEoCSKtAQoGTGltaXRzEi4KC3JlbmV3X2V2ZXJ5GAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEisKCHBhdGllbmNlGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEg0KBWJhdGNoGAMgASgNEg4KBndpbmRvdxgEIAEoDRISCgpuYW1lX2J5dGVzGAUgASgNEhMKC3ZhbHVlX2J5dGVzGAYgASgNIkYKB1JlbmV3ZWQSDQoFc3RhbXAYASABKAQSLAoJdmFsaWRfZm9yGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uItUBCgVFdmVudBIRCgljYW5kaWRhY3kYASABKAQSJQoHd2FpdGluZxgCIAEoCzISLnRlbnVyZS52MS5XYWl0aW5nSAASJQoHZWxlY3RlZBgDIAEoCzISLnRlbnVyZS52MS5FbGVjdGVkSAASHwoEc3RvcBgEIAEoCzIPLnRlbnVyZS52MS5TdG9wSAASHwoEbG9zdBgFIAEoCzIPLnRlbnVyZS52MS5Mb3N0SAASIQoFb2ZmZXIYBiABKAsyEC50ZW51cmUudjEuT2ZmZXJIAEIGCgRraW5kIgkKB1dhaXRpbmciFgoFT2ZmZXISDQoFc2hhcmQYASABKA0iGAoHRWxlY3RlZBINCgV0b2tlbhgBIAEoBCJTCgRTdG9wEiEKBnJlYXNvbhgBIAEoDjIRLnRlbnVyZS52MS5SZWFzb24SKAoFZ3JhY2UYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24ieAoETG9zdBIhCgZyZWFzb24YASABKA4yES50ZW51cmUudjEuUmVhc29uEg8KB21lc3NhZ2UYAiABKAkSDAoEY29kZRgDIAEoBRIuCgtyZXRyeV9hZnRlchgEIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiKgAQoLUGFydGljaXBhbnQSCgoCaWQYASABKAkSDgoGaGFuZGxlGAIgASgJEg0KBXRva2VuGAMgASgEEhAKCHByaW9yaXR5GAQgASgFEg0KBXZhbHVlGAUgASgJEg8KB2ZvcmVpZ24YBiABKAgSIwoIc3RvcHBpbmcYByABKA4yES50ZW51cmUudjEuUmVhc29uEg8KB2RyYWluZWQYCCABKAgiHwoOT2JzZXJ2ZVJlcXVlc3QSDQoFZ3JvdXAYASABKAkiWgoPT2JzZXJ2ZVJlc3BvbnNlEh8KBXN0YXRlGAEgASgOMhAudGVudXJlLnYxLlN0YXRlEiYKBmxlYWRlchgCIAEoCzIWLnRlbnVyZS52MS5QYXJ0aWNpcGFudCJMCgxXYXRjaFJlcXVlc3QSJwoJc3Vic2NyaWJlGAEgAygLMhQudGVudXJlLnYxLlN1YnNjcmliZRITCgt1bnN1YnNjcmliZRgCIAMoBCJCCglTdWJzY3JpYmUSFAoMc3Vic2NyaXB0aW9uGAEgASgEEgwKBG5hbWUYAiABKAkSEQoJaXNfcHJlZml4GAMgASgIIlYKDVdhdGNoUmVzcG9uc2USIQoGbGltaXRzGAEgASgLMhEudGVudXJlLnYxLkxpbWl0cxIiCgdjaGFuZ2VzGAIgAygLMhEudGVudXJlLnYxLkNoYW5nZSKnAQoGQ2hhbmdlEhQKDHN1YnNjcmlwdGlvbhgBIAEoBBINCgVncm91cBgCIAEoCRIfCgVzdGF0ZRgDIAEoDjIQLnRlbnVyZS52MS5TdGF0ZRImCgZsZWFkZXIYBCABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQSEAoIY29tcGxldGUYBSABKAgSDAoEY29kZRgGIAEoBRIPCgdtZXNzYWdlGAcgASgJIiEKEEdldExlYWRlclJlcXVlc3QSDQoFZ3JvdXAYASABKAkiYgoRR2V0TGVhZGVyUmVzcG9uc2USJgoGbGVhZGVyGAEgASgLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50EiUKBXF1ZXVlGAIgAygLMhYudGVudXJlLnYxLlBhcnRpY2lwYW50Il0KEUxpc3RHcm91cHNSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRIRCglwYWdlX3NpemUYAiABKA0SEgoKcGFnZV90b2tlbhgDIAEoCRIRCglmb2xkX3NldHMYBCABKAgiTwoSTGlzdEdyb3Vwc1Jlc3BvbnNlEiAKBmdyb3VwcxgBIAMoCzIQLnRlbnVyZS52MS5Hcm91cBIXCg9uZXh0X3BhZ2VfdG9rZW4YAiABKAkibgoFR3JvdXASDAoEbmFtZRgBIAEoCRImCgZsZWFkZXIYAiABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQSEgoKY2FuZGlkYXRlcxgDIAEoDRIbCgNzZXQYBCABKAsyDi50ZW51cmUudjEuU2V0IlIKA1NldBINCgVjb3VudBgBIAEoDRINCgVzbG90cxgCIAEoCBILCgNsZWQYAyABKA0SIAoGc2hhcmVzGAQgAygLMhAudGVudXJlLnYxLlNoYXJlIj8KBVNoYXJlEgoKAmlkGAEgASgJEg4KBmhhbmRsZRgCIAEoCRINCgVjb3VudBgDIAEoDRILCgNsZWQYBCABKA0iMQoRQ2hlY2tUb2tlblJlcXVlc3QSDQoFZ3JvdXAYASABKAkSDQoFdG9rZW4YAiABKAQiJQoSQ2hlY2tUb2tlblJlc3BvbnNlEg8KB2N1cnJlbnQYASABKAgiZwoPVHJhbnNmZXJSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEgoKAnRvGAIgASgJEioKB3RpbWVvdXQYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDQoFZm9yY2UYBCABKAgiOgoQVHJhbnNmZXJSZXNwb25zZRImCgZsZWFkZXIYASABKAsyFi50ZW51cmUudjEuUGFydGljaXBhbnQiXAoMRXZpY3RSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEhEKCWNhbmRpZGF0ZRgCIAEoCRIqCgd0aW1lb3V0GAMgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIg8KDUV2aWN0UmVzcG9uc2UiZwoKQ2hlY2twb2ludBINCgVncm91cBgBIAEoCRINCgV2YWx1ZRgCIAEoCRINCgV0b2tlbhgDIAEoBBIsCghzYXZlZF9hdBgEIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiVgoVU2F2ZUNoZWNrcG9pbnRSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJEg0KBXRva2VuGAIgASgEEg0KBXZhbHVlGAMgASgJEhAKCHNlcXVlbmNlGAQgASgEIhgKFlNhdmVDaGVja3BvaW50UmVzcG9uc2UiNAoUR2V0Q2hlY2twb2ludFJlcXVlc3QSDQoFZ3JvdXAYASABKAkSDQoFdG9rZW4YAiABKAQiQgoVR2V0Q2hlY2twb2ludFJlc3BvbnNlEikKCmNoZWNrcG9pbnQYASABKAsyFS50ZW51cmUudjEuQ2hlY2twb2ludCI8ChZMaXN0Q2hlY2twb2ludHNSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRISCgpwYWdlX3Rva2VuGAIgASgJIl4KF0xpc3RDaGVja3BvaW50c1Jlc3BvbnNlEioKC2NoZWNrcG9pbnRzGAEgAygLMhUudGVudXJlLnYxLkNoZWNrcG9pbnQSFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIigKF0RlbGV0ZUNoZWNrcG9pbnRSZXF1ZXN0Eg0KBWdyb3VwGAEgASgJIisKGERlbGV0ZUNoZWNrcG9pbnRSZXNwb25zZRIPCgdleGlzdGVkGAEgASgIIkgKDERyYWluUmVxdWVzdBIMCgRob3N0GAEgASgJEioKB3RpbWVvdXQYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iMgoNRHJhaW5SZXNwb25zZRIMCgRrZXB0GAEgASgNEhMKC2tlcHRfZ3JvdXBzGAIgAygJIh4KDlVuZHJhaW5SZXF1ZXN0EgwKBGhvc3QYASABKAkiJgoPVW5kcmFpblJlc3BvbnNlEhMKC3dhc19kcmFpbmVkGAEgASgIIhMKEUxpc3REcmFpbnNSZXF1ZXN0IiMKEkxpc3REcmFpbnNSZXNwb25zZRINCgVob3N0cxgBIAMoCSIiChFHZXRIaXN0b3J5UmVxdWVzdBINCgVncm91cBgBIAEoCSJ/ChJHZXRIaXN0b3J5UmVzcG9uc2USJgoFdGVybXMYASADKAsyFy50ZW51cmUudjEuUmVjb3JkZWRUZXJtEg4KBm5vd19tcxgCIAEoBBIXCg9kcm9wcGVkX2Zyb21fbXMYAyABKAQSGAoQZHJvcHBlZF91bnRpbF9tcxgEIAEoBCKLAQoMUmVjb3JkZWRUZXJtEgoKAmlkGAEgASgJEg0KBXRva2VuGAIgASgEEhAKCGJlZ2FuX21zGAMgASgEEhUKDWJlZ2FuX2VhcmxpZXIYBCABKAgSEAoIZW5kZWRfbXMYBSABKAQSFQoNZW5kZWRfZWFybGllchgGIAEoCBIOCgZyZWFzb24YByABKAkiOAoSTGlzdEhpc3RvcnlSZXF1ZXN0Eg4KBnByZWZpeBgBIAEoCRISCgpwYWdlX3Rva2VuGAIgASgJIlgKE0xpc3RIaXN0b3J5UmVzcG9uc2USKAoGZ3JvdXBzGAEgAygLMhgudGVudXJlLnYxLlJlY29yZGVkR3JvdXASFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIlMKDVJlY29yZGVkR3JvdXASDAoEbmFtZRgBIAEoCRINCgV0ZXJtcxgCIAEoDRIlCgRsYXN0GAMgASgLMhcudGVudXJlLnYxLlJlY29yZGVkVGVybSI3ChREZWxldGVIaXN0b3J5UmVxdWVzdBIMCgRuYW1lGAEgASgJEhEKCWlzX3ByZWZpeBgCIAEoCCInChVEZWxldGVIaXN0b3J5UmVzcG9uc2USDgoGZ3JvdXBzGAEgASgNIjsKFUxpc3RMZWFkZXJsZXNzUmVxdWVzdBIOCgZwcmVmaXgYASABKAkSEgoKcGFnZV90b2tlbhgCIAEoCSJdChZMaXN0TGVhZGVybGVzc1Jlc3BvbnNlEioKBmdyb3VwcxgBIAMoCzIaLnRlbnVyZS52MS5MZWFkZXJsZXNzR3JvdXASFwoPbmV4dF9wYWdlX3Rva2VuGAIgASgJIkAKD0xlYWRlcmxlc3NHcm91cBIMCgRuYW1lGAEgASgJEhAKCHNpbmNlX21zGAIgASgEEg0KBWNhdXNlGAMgASgJIjsKGERpc21pc3NMZWFkZXJsZXNzUmVxdWVzdBIMCgRuYW1lGAEgASgJEhEKCWlzX3ByZWZpeBgCIAEoCCIrChlEaXNtaXNzTGVhZGVybGVzc1Jlc3BvbnNlEg4KBmdyb3VwcxgBIAEoDSITChFHZXRDbHVzdGVyUmVxdWVzdCJWChJHZXRDbHVzdGVyUmVzcG9uc2USEgoKY2x1c3Rlcl9pZBgBIAEoCRIsCgltYXhfbGVhc2UYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24qZAoIU3RhbmRpbmcSGAoUU1RBTkRJTkdfVU5TUEVDSUZJRUQQABIUChBTVEFORElOR19XQUlUSU5HEAESFAoQU1RBTkRJTkdfTEVBRElORxACEhIKDlNUQU5ESU5HX0VOREVEEAMqygEKBlJlYXNvbhIWChJSRUFTT05fVU5TUEVDSUZJRUQQABITCg9SRUFTT05fUkVTSUdORUQQARISCg5SRUFTT05fRVhQSVJFRBACEhIKDlJFQVNPTl9SRU1PVkVEEAMSFgoSUkVBU09OX1RSQU5TRkVSUkVEEAQSEgoOUkVBU09OX0VWSUNURUQQBRIUChBSRUFTT05fUFJFRU1QVEVEEAYSFQoRUkVBU09OX1JFQkFMQU5DRUQQBxISCg5SRUFTT05fUkVGVVNFRBAIKlIKBVN0YXRlEhUKEVNUQVRFX1VOU1BFQ0lGSUVEEAASDQoJU1RBVEVfTEVEEAESEAoMU1RBVEVfVkFDQU5UEAISEQoNU1RBVEVfVU5LTk9XThADMs8MCgpMZWFkZXJzaGlwEkQKB1Nlc3Npb24SGS50ZW51cmUudjEuU2Vzc2lvblJlcXVlc3QaGi50ZW51cmUudjEuU2Vzc2lvblJlc3BvbnNlKAEwARJCCgdPYnNlcnZlEhkudGVudXJlLnYxLk9ic2VydmVSZXF1ZXN0GhoudGVudXJlLnYxLk9ic2VydmVSZXNwb25zZTABEj4KBVdhdGNoEhcudGVudXJlLnYxLldhdGNoUmVxdWVzdBoYLnRlbnVyZS52MS5XYXRjaFJlc3BvbnNlKAEwARJGCglHZXRMZWFkZXISGy50ZW51cmUudjEuR2V0TGVhZGVyUmVxdWVzdBocLnRlbnVyZS52MS5HZXRMZWFkZXJSZXNwb25zZRJJCgpMaXN0R3JvdXBzEhwudGVudXJlLnYxLkxpc3RHcm91cHNSZXF1ZXN0Gh0udGVudXJlLnYxLkxpc3RHcm91cHNSZXNwb25zZRJJCgpDaGVja1Rva2VuEhwudGVudXJlLnYxLkNoZWNrVG9rZW5SZXF1ZXN0Gh0udGVudXJlLnYxLkNoZWNrVG9rZW5SZXNwb25zZRJDCghUcmFuc2ZlchIaLnRlbnVyZS52MS5UcmFuc2ZlclJlcXVlc3QaGy50ZW51cmUudjEuVHJhbnNmZXJSZXNwb25zZRI6CgVFdmljdBIXLnRlbnVyZS52MS5FdmljdFJlcXVlc3QaGC50ZW51cmUudjEuRXZpY3RSZXNwb25zZRJVCg5TYXZlQ2hlY2twb2ludBIgLnRlbnVyZS52MS5TYXZlQ2hlY2twb2ludFJlcXVlc3QaIS50ZW51cmUudjEuU2F2ZUNoZWNrcG9pbnRSZXNwb25zZRJSCg1HZXRDaGVja3BvaW50Eh8udGVudXJlLnYxLkdldENoZWNrcG9pbnRSZXF1ZXN0GiAudGVudXJlLnYxLkdldENoZWNrcG9pbnRSZXNwb25zZRJYCg9MaXN0Q2hlY2twb2ludHMSIS50ZW51cmUudjEuTGlzdENoZWNrcG9pbnRzUmVxdWVzdBoiLnRlbnVyZS52MS5MaXN0Q2hlY2twb2ludHNSZXNwb25zZRJbChBEZWxldGVDaGVja3BvaW50EiIudGVudXJlLnYxLkRlbGV0ZUNoZWNrcG9pbnRSZXF1ZXN0GiMudGVudXJlLnYxLkRlbGV0ZUNoZWNrcG9pbnRSZXNwb25zZRI6CgVEcmFpbhIXLnRlbnVyZS52MS5EcmFpblJlcXVlc3QaGC50ZW51cmUudjEuRHJhaW5SZXNwb25zZRJACgdVbmRyYWluEhkudGVudXJlLnYxLlVuZHJhaW5SZXF1ZXN0GhoudGVudXJlLnYxLlVuZHJhaW5SZXNwb25zZRJJCgpMaXN0RHJhaW5zEhwudGVudXJlLnYxLkxpc3REcmFpbnNSZXF1ZXN0Gh0udGVudXJlLnYxLkxpc3REcmFpbnNSZXNwb25zZRJJCgpHZXRIaXN0b3J5EhwudGVudXJlLnYxLkdldEhpc3RvcnlSZXF1ZXN0Gh0udGVudXJlLnYxLkdldEhpc3RvcnlSZXNwb25zZRJMCgtMaXN0SGlzdG9yeRIdLnRlbnVyZS52MS5MaXN0SGlzdG9yeVJlcXVlc3QaHi50ZW51cmUudjEuTGlzdEhpc3RvcnlSZXNwb25zZRJSCg1EZWxldGVIaXN0b3J5Eh8udGVudXJlLnYxLkRlbGV0ZUhpc3RvcnlSZXF1ZXN0GiAudGVudXJlLnYxLkRlbGV0ZUhpc3RvcnlSZXNwb25zZRJVCg5MaXN0TGVhZGVybGVzcxIgLnRlbnVyZS52MS5MaXN0TGVhZGVybGVzc1JlcXVlc3QaIS50ZW51cmUudjEuTGlzdExlYWRlcmxlc3NSZXNwb25zZRJeChFEaXNtaXNzTGVhZGVybGVzcxIjLnRlbnVyZS52MS5EaXNtaXNzTGVhZGVybGVzc1JlcXVlc3QaJC50ZW51cmUudjEuRGlzbWlzc0xlYWRlcmxlc3NSZXNwb25zZRJJCgpHZXRDbHVzdGVyEhwudGVudXJlLnYxLkdldENsdXN0ZXJSZXF1ZXN0Gh0udGVudXJlLnYxLkdldENsdXN0ZXJSZXNwb25zZUINCgl0ZW51cmUudjFQAWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * The fields are applied in the order of their numbers. The repeated ones hold at most 1,000 entries together; more
@@ -208,13 +208,6 @@ export type Join = Message<"tenure.v1.Join"> & {
   value: string;
 
   /**
-   * Ignored.
-   *
-   * @generated from field: tenure.v1.Spread spread = 8;
-   */
-  spread?: Spread | undefined;
-
-  /**
    * Makes `group` a set, and this candidacy one of its members. Refused in shared groups.
    *
    * @generated from field: tenure.v1.Membership membership = 9;
@@ -236,30 +229,6 @@ export type Join = Message<"tenure.v1.Join"> & {
  */
 export const JoinSchema: GenMessage<Join> = /*@__PURE__*/
   messageDesc(file_tenure_v1_leadership, 3);
-
-/**
- * Ignored.
- *
- * @generated from message tenure.v1.Spread
- */
-export type Spread = Message<"tenure.v1.Spread"> & {
-  /**
-   * @generated from field: string set = 1;
-   */
-  set: string;
-
-  /**
-   * @generated from field: uint32 shards = 2;
-   */
-  shards: number;
-};
-
-/**
- * Describes the message tenure.v1.Spread.
- * Use `create(SpreadSchema)` to create a new message.
- */
-export const SpreadSchema: GenMessage<Spread> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 4);
 
 /**
  * A member's part in a set. The set's shards or slots are the ordinary groups `SET/0`, `SET/1` and so on, and the queue
@@ -289,7 +258,7 @@ export type Membership = Message<"tenure.v1.Membership"> & {
  * Use `create(MembershipSchema)` to create a new message.
  */
 export const MembershipSchema: GenMessage<Membership> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 5);
+  messageDesc(file_tenure_v1_leadership, 4);
 
 /**
  * Brings a candidacy from an earlier stream to this one, with its place and token.
@@ -315,7 +284,7 @@ export type Resume = Message<"tenure.v1.Resume"> & {
  * Use `create(ResumeSchema)` to create a new message.
  */
 export const ResumeSchema: GenMessage<Resume> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 6);
+  messageDesc(file_tenure_v1_leadership, 5);
 
 /**
  * Says "I have stopped, and will never lead with this candidacy". The successor may start at once. Answered with
@@ -343,7 +312,7 @@ export type Leave = Message<"tenure.v1.Leave"> & {
  * Use `create(LeaveSchema)` to create a new message.
  */
 export const LeaveSchema: GenMessage<Leave> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 7);
+  messageDesc(file_tenure_v1_leadership, 6);
 
 /**
  * Replaces a candidacy's value. Its term and place stay. A value of over 1,024 bytes ends the stream.
@@ -367,7 +336,7 @@ export type Publish = Message<"tenure.v1.Publish"> & {
  * Use `create(PublishSchema)` to create a new message.
  */
 export const PublishSchema: GenMessage<Publish> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 8);
+  messageDesc(file_tenure_v1_leadership, 7);
 
 /**
  * Extends the lease of the whole session.
@@ -388,7 +357,7 @@ export type Renew = Message<"tenure.v1.Renew"> & {
  * Use `create(RenewSchema)` to create a new message.
  */
 export const RenewSchema: GenMessage<Renew> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 9);
+  messageDesc(file_tenure_v1_leadership, 8);
 
 /**
  * Apply `opened`, then `events`, then `renewed`.
@@ -419,7 +388,7 @@ export type SessionResponse = Message<"tenure.v1.SessionResponse"> & {
  * Use `create(SessionResponseSchema)` to create a new message.
  */
 export const SessionResponseSchema: GenMessage<SessionResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 10);
+  messageDesc(file_tenure_v1_leadership, 9);
 
 /**
  * The stream is accepted.
@@ -462,7 +431,7 @@ export type Opened = Message<"tenure.v1.Opened"> & {
  * Use `create(OpenedSchema)` to create a new message.
  */
 export const OpenedSchema: GenMessage<Opened> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 11);
+  messageDesc(file_tenure_v1_leadership, 10);
 
 /**
  * The timings and sizes that a broker asks its client to keep to.
@@ -520,7 +489,7 @@ export type Limits = Message<"tenure.v1.Limits"> & {
  * Use `create(LimitsSchema)` to create a new message.
  */
 export const LimitsSchema: GenMessage<Limits> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 12);
+  messageDesc(file_tenure_v1_leadership, 11);
 
 /**
  * Answers a `Renew`, and with it all earlier ones. A stamp that was answered with less than the lease may be
@@ -547,7 +516,7 @@ export type Renewed = Message<"tenure.v1.Renewed"> & {
  * Use `create(RenewedSchema)` to create a new message.
  */
 export const RenewedSchema: GenMessage<Renewed> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 13);
+  messageDesc(file_tenure_v1_leadership, 12);
 
 /**
  * News of one candidacy.
@@ -601,7 +570,7 @@ export type Event = Message<"tenure.v1.Event"> & {
  * Use `create(EventSchema)` to create a new message.
  */
 export const EventSchema: GenMessage<Event> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 14);
+  messageDesc(file_tenure_v1_leadership, 13);
 
 /**
  * The candidacy has its place in the queue, behind another. If it is about to be elected, this is held back for up to
@@ -617,7 +586,7 @@ export type Waiting = Message<"tenure.v1.Waiting"> & {
  * Use `create(WaitingSchema)` to create a new message.
  */
 export const WaitingSchema: GenMessage<Waiting> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 15);
+  messageDesc(file_tenure_v1_leadership, 14);
 
 /**
  * Asks a member to stand for the group `SET/SHARD`. An offer that is not answered may be repeated.
@@ -636,7 +605,7 @@ export type Offer = Message<"tenure.v1.Offer"> & {
  * Use `create(OfferSchema)` to create a new message.
  */
 export const OfferSchema: GenMessage<Offer> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 16);
+  messageDesc(file_tenure_v1_leadership, 15);
 
 /**
  * The candidacy leads, until the deadline.
@@ -657,7 +626,7 @@ export type Elected = Message<"tenure.v1.Elected"> & {
  * Use `create(ElectedSchema)` to create a new message.
  */
 export const ElectedSchema: GenMessage<Elected> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 17);
+  messageDesc(file_tenure_v1_leadership, 16);
 
 /**
  * The leader is asked to finish its work and then send `leave`. It still leads meanwhile, for as long as it renews.
@@ -684,7 +653,7 @@ export type Stop = Message<"tenure.v1.Stop"> & {
  * Use `create(StopSchema)` to create a new message.
  */
 export const StopSchema: GenMessage<Stop> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 18);
+  messageDesc(file_tenure_v1_leadership, 17);
 
 /**
  * The candidacy is over. Stop at once, then send `leave`: without it, the successor may have to wait for up to a
@@ -726,7 +695,7 @@ export type Lost = Message<"tenure.v1.Lost"> & {
  * Use `create(LostSchema)` to create a new message.
  */
 export const LostSchema: GenMessage<Lost> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 19);
+  messageDesc(file_tenure_v1_leadership, 18);
 
 /**
  * A place in a queue, as anyone may see it.
@@ -791,7 +760,7 @@ export type Participant = Message<"tenure.v1.Participant"> & {
  * Use `create(ParticipantSchema)` to create a new message.
  */
 export const ParticipantSchema: GenMessage<Participant> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 20);
+  messageDesc(file_tenure_v1_leadership, 19);
 
 /**
  * The group to follow.
@@ -810,7 +779,7 @@ export type ObserveRequest = Message<"tenure.v1.ObserveRequest"> & {
  * Use `create(ObserveRequestSchema)` to create a new message.
  */
 export const ObserveRequestSchema: GenMessage<ObserveRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 21);
+  messageDesc(file_tenure_v1_leadership, 20);
 
 /**
  * A group's state.
@@ -836,7 +805,7 @@ export type ObserveResponse = Message<"tenure.v1.ObserveResponse"> & {
  * Use `create(ObserveResponseSchema)` to create a new message.
  */
 export const ObserveResponseSchema: GenMessage<ObserveResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 22);
+  messageDesc(file_tenure_v1_leadership, 21);
 
 /**
  * Together the fields hold at most 1,000 entries. The subscriptions are applied first.
@@ -862,7 +831,7 @@ export type WatchRequest = Message<"tenure.v1.WatchRequest"> & {
  * Use `create(WatchRequestSchema)` to create a new message.
  */
 export const WatchRequestSchema: GenMessage<WatchRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 23);
+  messageDesc(file_tenure_v1_leadership, 22);
 
 /**
  * Follows one group, or all groups whose names start with a prefix.
@@ -898,7 +867,7 @@ export type Subscribe = Message<"tenure.v1.Subscribe"> & {
  * Use `create(SubscribeSchema)` to create a new message.
  */
 export const SubscribeSchema: GenMessage<Subscribe> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 24);
+  messageDesc(file_tenure_v1_leadership, 23);
 
 /**
  * News of a stream's subscriptions.
@@ -924,7 +893,7 @@ export type WatchResponse = Message<"tenure.v1.WatchResponse"> & {
  * Use `create(WatchResponseSchema)` to create a new message.
  */
 export const WatchResponseSchema: GenMessage<WatchResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 25);
+  messageDesc(file_tenure_v1_leadership, 24);
 
 /**
  * One piece of news of a subscription: a group's state, the end of a prefix's present state, or a refusal.
@@ -985,7 +954,7 @@ export type Change = Message<"tenure.v1.Change"> & {
  * Use `create(ChangeSchema)` to create a new message.
  */
 export const ChangeSchema: GenMessage<Change> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 26);
+  messageDesc(file_tenure_v1_leadership, 25);
 
 /**
  * The group to look up.
@@ -1004,7 +973,7 @@ export type GetLeaderRequest = Message<"tenure.v1.GetLeaderRequest"> & {
  * Use `create(GetLeaderRequestSchema)` to create a new message.
  */
 export const GetLeaderRequestSchema: GenMessage<GetLeaderRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 27);
+  messageDesc(file_tenure_v1_leadership, 26);
 
 /**
  * A group's leader and queue.
@@ -1033,7 +1002,7 @@ export type GetLeaderResponse = Message<"tenure.v1.GetLeaderResponse"> & {
  * Use `create(GetLeaderResponseSchema)` to create a new message.
  */
 export const GetLeaderResponseSchema: GenMessage<GetLeaderResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 28);
+  messageDesc(file_tenure_v1_leadership, 27);
 
 /**
  * Selects a page of groups.
@@ -1076,7 +1045,7 @@ export type ListGroupsRequest = Message<"tenure.v1.ListGroupsRequest"> & {
  * Use `create(ListGroupsRequestSchema)` to create a new message.
  */
 export const ListGroupsRequestSchema: GenMessage<ListGroupsRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 29);
+  messageDesc(file_tenure_v1_leadership, 28);
 
 /**
  * A page of groups.
@@ -1102,7 +1071,7 @@ export type ListGroupsResponse = Message<"tenure.v1.ListGroupsResponse"> & {
  * Use `create(ListGroupsResponseSchema)` to create a new message.
  */
 export const ListGroupsResponseSchema: GenMessage<ListGroupsResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 30);
+  messageDesc(file_tenure_v1_leadership, 29);
 
 /**
  * A group in a listing.
@@ -1140,7 +1109,7 @@ export type Group = Message<"tenure.v1.Group"> & {
  * Use `create(GroupSchema)` to create a new message.
  */
 export const GroupSchema: GenMessage<Group> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 31);
+  messageDesc(file_tenure_v1_leadership, 30);
 
 /**
  * A set in a listing.
@@ -1180,7 +1149,7 @@ export type Set = Message<"tenure.v1.Set"> & {
  * Use `create(SetSchema)` to create a new message.
  */
 export const SetSchema: GenMessage<Set> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 32);
+  messageDesc(file_tenure_v1_leadership, 31);
 
 /**
  * What one member of a set leads.
@@ -1220,7 +1189,7 @@ export type Share = Message<"tenure.v1.Share"> & {
  * Use `create(ShareSchema)` to create a new message.
  */
 export const ShareSchema: GenMessage<Share> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 33);
+  messageDesc(file_tenure_v1_leadership, 32);
 
 /**
  * The token to check.
@@ -1244,7 +1213,7 @@ export type CheckTokenRequest = Message<"tenure.v1.CheckTokenRequest"> & {
  * Use `create(CheckTokenRequestSchema)` to create a new message.
  */
 export const CheckTokenRequestSchema: GenMessage<CheckTokenRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 34);
+  messageDesc(file_tenure_v1_leadership, 33);
 
 /**
  * The verdict on a token.
@@ -1263,7 +1232,7 @@ export type CheckTokenResponse = Message<"tenure.v1.CheckTokenResponse"> & {
  * Use `create(CheckTokenResponseSchema)` to create a new message.
  */
 export const CheckTokenResponseSchema: GenMessage<CheckTokenResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 35);
+  messageDesc(file_tenure_v1_leadership, 34);
 
 /**
  * Who should lead next.
@@ -1304,7 +1273,7 @@ export type TransferRequest = Message<"tenure.v1.TransferRequest"> & {
  * Use `create(TransferRequestSchema)` to create a new message.
  */
 export const TransferRequestSchema: GenMessage<TransferRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 36);
+  messageDesc(file_tenure_v1_leadership, 35);
 
 /**
  * The outcome of a transfer.
@@ -1325,7 +1294,7 @@ export type TransferResponse = Message<"tenure.v1.TransferResponse"> & {
  * Use `create(TransferResponseSchema)` to create a new message.
  */
 export const TransferResponseSchema: GenMessage<TransferResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 37);
+  messageDesc(file_tenure_v1_leadership, 36);
 
 /**
  * Who should go.
@@ -1358,7 +1327,7 @@ export type EvictRequest = Message<"tenure.v1.EvictRequest"> & {
  * Use `create(EvictRequestSchema)` to create a new message.
  */
 export const EvictRequestSchema: GenMessage<EvictRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 38);
+  messageDesc(file_tenure_v1_leadership, 37);
 
 /**
  * The candidacy has left the queue.
@@ -1373,7 +1342,7 @@ export type EvictResponse = Message<"tenure.v1.EvictResponse"> & {
  * Use `create(EvictResponseSchema)` to create a new message.
  */
 export const EvictResponseSchema: GenMessage<EvictResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 39);
+  messageDesc(file_tenure_v1_leadership, 38);
 
 /**
  * The value that a group's leader has saved last.
@@ -1411,7 +1380,7 @@ export type Checkpoint = Message<"tenure.v1.Checkpoint"> & {
  * Use `create(CheckpointSchema)` to create a new message.
  */
 export const CheckpointSchema: GenMessage<Checkpoint> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 40);
+  messageDesc(file_tenure_v1_leadership, 39);
 
 /**
  * What to save, and for which term.
@@ -1450,7 +1419,7 @@ export type SaveCheckpointRequest = Message<"tenure.v1.SaveCheckpointRequest"> &
  * Use `create(SaveCheckpointRequestSchema)` to create a new message.
  */
 export const SaveCheckpointRequestSchema: GenMessage<SaveCheckpointRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 41);
+  messageDesc(file_tenure_v1_leadership, 40);
 
 /**
  * The value is saved.
@@ -1465,7 +1434,7 @@ export type SaveCheckpointResponse = Message<"tenure.v1.SaveCheckpointResponse">
  * Use `create(SaveCheckpointResponseSchema)` to create a new message.
  */
 export const SaveCheckpointResponseSchema: GenMessage<SaveCheckpointResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 42);
+  messageDesc(file_tenure_v1_leadership, 41);
 
 /**
  * The checkpoint to read.
@@ -1491,7 +1460,7 @@ export type GetCheckpointRequest = Message<"tenure.v1.GetCheckpointRequest"> & {
  * Use `create(GetCheckpointRequestSchema)` to create a new message.
  */
 export const GetCheckpointRequestSchema: GenMessage<GetCheckpointRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 43);
+  messageDesc(file_tenure_v1_leadership, 42);
 
 /**
  * A group's checkpoint.
@@ -1512,7 +1481,7 @@ export type GetCheckpointResponse = Message<"tenure.v1.GetCheckpointResponse"> &
  * Use `create(GetCheckpointResponseSchema)` to create a new message.
  */
 export const GetCheckpointResponseSchema: GenMessage<GetCheckpointResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 44);
+  messageDesc(file_tenure_v1_leadership, 43);
 
 /**
  * Selects a page of up to 200 checkpoints.
@@ -1540,7 +1509,7 @@ export type ListCheckpointsRequest = Message<"tenure.v1.ListCheckpointsRequest">
  * Use `create(ListCheckpointsRequestSchema)` to create a new message.
  */
 export const ListCheckpointsRequestSchema: GenMessage<ListCheckpointsRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 45);
+  messageDesc(file_tenure_v1_leadership, 44);
 
 /**
  * A page of checkpoints.
@@ -1566,7 +1535,7 @@ export type ListCheckpointsResponse = Message<"tenure.v1.ListCheckpointsResponse
  * Use `create(ListCheckpointsResponseSchema)` to create a new message.
  */
 export const ListCheckpointsResponseSchema: GenMessage<ListCheckpointsResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 46);
+  messageDesc(file_tenure_v1_leadership, 45);
 
 /**
  * The checkpoint to delete.
@@ -1585,7 +1554,7 @@ export type DeleteCheckpointRequest = Message<"tenure.v1.DeleteCheckpointRequest
  * Use `create(DeleteCheckpointRequestSchema)` to create a new message.
  */
 export const DeleteCheckpointRequestSchema: GenMessage<DeleteCheckpointRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 47);
+  messageDesc(file_tenure_v1_leadership, 46);
 
 /**
  * The group has no checkpoint now.
@@ -1604,7 +1573,7 @@ export type DeleteCheckpointResponse = Message<"tenure.v1.DeleteCheckpointRespon
  * Use `create(DeleteCheckpointResponseSchema)` to create a new message.
  */
 export const DeleteCheckpointResponseSchema: GenMessage<DeleteCheckpointResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 48);
+  messageDesc(file_tenure_v1_leadership, 47);
 
 /**
  * The host to drain.
@@ -1632,7 +1601,7 @@ export type DrainRequest = Message<"tenure.v1.DrainRequest"> & {
  * Use `create(DrainRequestSchema)` to create a new message.
  */
 export const DrainRequestSchema: GenMessage<DrainRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 49);
+  messageDesc(file_tenure_v1_leadership, 48);
 
 /**
  * What the drained host still leads, since nobody else can take it.
@@ -1660,7 +1629,7 @@ export type DrainResponse = Message<"tenure.v1.DrainResponse"> & {
  * Use `create(DrainResponseSchema)` to create a new message.
  */
 export const DrainResponseSchema: GenMessage<DrainResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 50);
+  messageDesc(file_tenure_v1_leadership, 49);
 
 /**
  * The host that may lead again.
@@ -1679,7 +1648,7 @@ export type UndrainRequest = Message<"tenure.v1.UndrainRequest"> & {
  * Use `create(UndrainRequestSchema)` to create a new message.
  */
 export const UndrainRequestSchema: GenMessage<UndrainRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 51);
+  messageDesc(file_tenure_v1_leadership, 50);
 
 /**
  * The host is not drained now.
@@ -1698,7 +1667,7 @@ export type UndrainResponse = Message<"tenure.v1.UndrainResponse"> & {
  * Use `create(UndrainResponseSchema)` to create a new message.
  */
 export const UndrainResponseSchema: GenMessage<UndrainResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 52);
+  messageDesc(file_tenure_v1_leadership, 51);
 
 /**
  * Asks for the drained hosts.
@@ -1713,7 +1682,7 @@ export type ListDrainsRequest = Message<"tenure.v1.ListDrainsRequest"> & {
  * Use `create(ListDrainsRequestSchema)` to create a new message.
  */
 export const ListDrainsRequestSchema: GenMessage<ListDrainsRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 53);
+  messageDesc(file_tenure_v1_leadership, 52);
 
 /**
  * The drained hosts.
@@ -1734,7 +1703,7 @@ export type ListDrainsResponse = Message<"tenure.v1.ListDrainsResponse"> & {
  * Use `create(ListDrainsResponseSchema)` to create a new message.
  */
 export const ListDrainsResponseSchema: GenMessage<ListDrainsResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 54);
+  messageDesc(file_tenure_v1_leadership, 53);
 
 /**
  * The group whose terms to return.
@@ -1753,7 +1722,7 @@ export type GetHistoryRequest = Message<"tenure.v1.GetHistoryRequest"> & {
  * Use `create(GetHistoryRequestSchema)` to create a new message.
  */
 export const GetHistoryRequestSchema: GenMessage<GetHistoryRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 55);
+  messageDesc(file_tenure_v1_leadership, 54);
 
 /**
  * A group's history. All times in it are brokers' wall clocks, in milliseconds since 1970.
@@ -1791,7 +1760,7 @@ export type GetHistoryResponse = Message<"tenure.v1.GetHistoryResponse"> & {
  * Use `create(GetHistoryResponseSchema)` to create a new message.
  */
 export const GetHistoryResponseSchema: GenMessage<GetHistoryResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 56);
+  messageDesc(file_tenure_v1_leadership, 55);
 
 /**
  * A term in history.
@@ -1851,7 +1820,7 @@ export type RecordedTerm = Message<"tenure.v1.RecordedTerm"> & {
  * Use `create(RecordedTermSchema)` to create a new message.
  */
 export const RecordedTermSchema: GenMessage<RecordedTerm> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 57);
+  messageDesc(file_tenure_v1_leadership, 56);
 
 /**
  * Selects a page of the groups that have a history.
@@ -1879,7 +1848,7 @@ export type ListHistoryRequest = Message<"tenure.v1.ListHistoryRequest"> & {
  * Use `create(ListHistoryRequestSchema)` to create a new message.
  */
 export const ListHistoryRequestSchema: GenMessage<ListHistoryRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 58);
+  messageDesc(file_tenure_v1_leadership, 57);
 
 /**
  * A page of the groups that have a history.
@@ -1905,7 +1874,7 @@ export type ListHistoryResponse = Message<"tenure.v1.ListHistoryResponse"> & {
  * Use `create(ListHistoryResponseSchema)` to create a new message.
  */
 export const ListHistoryResponseSchema: GenMessage<ListHistoryResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 59);
+  messageDesc(file_tenure_v1_leadership, 58);
 
 /**
  * A group that has a history.
@@ -1936,7 +1905,7 @@ export type RecordedGroup = Message<"tenure.v1.RecordedGroup"> & {
  * Use `create(RecordedGroupSchema)` to create a new message.
  */
 export const RecordedGroupSchema: GenMessage<RecordedGroup> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 60);
+  messageDesc(file_tenure_v1_leadership, 59);
 
 /**
  * Whose history to remove.
@@ -1962,7 +1931,7 @@ export type DeleteHistoryRequest = Message<"tenure.v1.DeleteHistoryRequest"> & {
  * Use `create(DeleteHistoryRequestSchema)` to create a new message.
  */
 export const DeleteHistoryRequestSchema: GenMessage<DeleteHistoryRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 61);
+  messageDesc(file_tenure_v1_leadership, 60);
 
 /**
  * The history is gone.
@@ -1983,7 +1952,7 @@ export type DeleteHistoryResponse = Message<"tenure.v1.DeleteHistoryResponse"> &
  * Use `create(DeleteHistoryResponseSchema)` to create a new message.
  */
 export const DeleteHistoryResponseSchema: GenMessage<DeleteHistoryResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 62);
+  messageDesc(file_tenure_v1_leadership, 61);
 
 /**
  * Selects a page of leaderless groups.
@@ -2011,7 +1980,7 @@ export type ListLeaderlessRequest = Message<"tenure.v1.ListLeaderlessRequest"> &
  * Use `create(ListLeaderlessRequestSchema)` to create a new message.
  */
 export const ListLeaderlessRequestSchema: GenMessage<ListLeaderlessRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 63);
+  messageDesc(file_tenure_v1_leadership, 62);
 
 /**
  * A page of up to 1,000 leaderless groups.
@@ -2037,7 +2006,7 @@ export type ListLeaderlessResponse = Message<"tenure.v1.ListLeaderlessResponse">
  * Use `create(ListLeaderlessResponseSchema)` to create a new message.
  */
 export const ListLeaderlessResponseSchema: GenMessage<ListLeaderlessResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 64);
+  messageDesc(file_tenure_v1_leadership, 63);
 
 /**
  * A group that has lost its leader.
@@ -2071,7 +2040,7 @@ export type LeaderlessGroup = Message<"tenure.v1.LeaderlessGroup"> & {
  * Use `create(LeaderlessGroupSchema)` to create a new message.
  */
 export const LeaderlessGroupSchema: GenMessage<LeaderlessGroup> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 65);
+  messageDesc(file_tenure_v1_leadership, 64);
 
 /**
  * Which groups are meant to have no leader.
@@ -2097,7 +2066,7 @@ export type DismissLeaderlessRequest = Message<"tenure.v1.DismissLeaderlessReque
  * Use `create(DismissLeaderlessRequestSchema)` to create a new message.
  */
 export const DismissLeaderlessRequestSchema: GenMessage<DismissLeaderlessRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 66);
+  messageDesc(file_tenure_v1_leadership, 65);
 
 /**
  * The groups no longer count as leaderless. Other brokers follow within seconds.
@@ -2118,7 +2087,7 @@ export type DismissLeaderlessResponse = Message<"tenure.v1.DismissLeaderlessResp
  * Use `create(DismissLeaderlessResponseSchema)` to create a new message.
  */
 export const DismissLeaderlessResponseSchema: GenMessage<DismissLeaderlessResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 67);
+  messageDesc(file_tenure_v1_leadership, 66);
 
 /**
  * Asks for the cluster's identity.
@@ -2133,7 +2102,7 @@ export type GetClusterRequest = Message<"tenure.v1.GetClusterRequest"> & {
  * Use `create(GetClusterRequestSchema)` to create a new message.
  */
 export const GetClusterRequestSchema: GenMessage<GetClusterRequest> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 68);
+  messageDesc(file_tenure_v1_leadership, 67);
 
 /**
  * The cluster's identity.
@@ -2159,7 +2128,7 @@ export type GetClusterResponse = Message<"tenure.v1.GetClusterResponse"> & {
  * Use `create(GetClusterResponseSchema)` to create a new message.
  */
 export const GetClusterResponseSchema: GenMessage<GetClusterResponse> = /*@__PURE__*/
-  messageDesc(file_tenure_v1_leadership, 69);
+  messageDesc(file_tenure_v1_leadership, 68);
 
 /**
  * What a client knows of its candidacy.
