@@ -1,5 +1,3 @@
-import { addAbortListener } from "node:events";
-
 /** A promise that is settled from outside. Nobody has to handle its rejection. */
 export class Deferred<T = void> {
   resolve!: (value: T) => void;
@@ -32,12 +30,12 @@ export async function abortable<T>(promise: Promise<T>, signal: AbortSignal | un
   if (!signal) return promise;
   signal.throwIfAborted();
   const aborted = new Deferred<never>();
-  const listener = addAbortListener(signal, () => {
-    aborted.reject(signal.reason);
-  });
+  const abort = (): void => aborted.reject(signal.reason);
+  // Node's `addAbortListener` needs `Symbol.dispose`, which the sandbox of Jest 29 lacks.
+  signal.addEventListener("abort", abort);
   try {
     return await Promise.race([promise, aborted.promise]);
   } finally {
-    listener[Symbol.dispose]();
+    signal.removeEventListener("abort", abort);
   }
 }

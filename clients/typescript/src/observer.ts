@@ -1,4 +1,3 @@
-import { addAbortListener } from "node:events";
 import type { Connection } from "./connection.js";
 import { CLOSED, TenureError } from "./error.js";
 import type { Participant } from "./messages.js";
@@ -42,7 +41,7 @@ export async function* observe<T extends Observation | Overview>(
     connection.input(() => connection.watch.unsubscribe(number));
     wake?.();
   };
-  const listener = signal && addAbortListener(signal, unsubscribe);
+  signal?.addEventListener("abort", unsubscribe);
   try {
     while (!signal?.aborted) {
       const news = unread.shift();
@@ -52,7 +51,7 @@ export async function* observe<T extends Observation | Overview>(
       else await new Promise<void>((resolve) => (wake = resolve));
     }
   } finally {
-    listener?.[Symbol.dispose]();
+    signal?.removeEventListener("abort", unsubscribe);
     unsubscribe();
   }
 }

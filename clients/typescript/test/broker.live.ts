@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { test, type TestContext } from "node:test";
 import { Deferred } from "../src/async.js";
-import { type ClientOptions, Tenure } from "../src/index.js";
+import { type ClientOptions, Tenure, type Term } from "../src/index.js";
 import { Session } from "../src/session.js";
 
 function connect(t: TestContext, options: ClientOptions = {}): Tenure {
@@ -159,6 +159,54 @@ test("closing a client ends a spread that is still joining, and a selector's pau
   await client.close();
   await Promise.all([selector.done, spread.done]);
   assert.equal((await connect(t).groups("joining").next()).done, true);
+});
+
+test("G1: a shard's task that outlasts its term is not started a second time", async (t) => {
+  const client = connect(t, { leaseMs: 1500, logger: { warn: () => undefined } });
+  const [began, mayReturn, beganAgain, declined] = [new Deferred(), new Deferred(), new Deferred(), new Deferred()];
+  t.mock.method(Session.prototype, "fail", () => declined.resolve());
+  let runs = 0;
+  client.spread("outlasting", 1, async () => {
+    (++runs === 1 ? began : beganAgain).resolve();
+    await mayReturn.promise;
+  });
+  await began.promise;
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 1500);
+  await Promise.race([declined.promise, beganAgain.promise]);
+  const runsAtOnce = runs;
+  mayReturn.resolve();
+  assert.equal(runsAtOnce, 1);
+  await beganAgain.promise;
+});
+
+test("a latch has a slot only while it leads, and its work has that slot's group", async (t) => {
+  const client = connect(t);
+  const latches = [client.latch("pool", { slots: 2 }), client.latch("pool", { slots: 2 })] as const;
+  assert.equal(latches[0].slot(), undefined);
+  await Promise.all(latches.map((latch) => latch.waitForLead()));
+  assert.deepEqual(latches.map((latch) => latch.slot()).sort(), [0, 1]);
+  assert.equal(await client.tryLead("pool", { slots: 2 }), undefined);
+  const slot = latches[0].slot();
+  const work = (term: Term): void => assert.deepEqual([term.slot, term.group], [slot, `pool/${String(slot)}`]);
+  assert.equal(await latches[0].runIfLeader(work), true);
+  await latches[0].close();
+  assert.equal(latches[0].slot(), undefined);
+});
+
+test("bad counts, waits and checkpoints are refused, and a signal ends a wait with a limit", async (t) => {
+  const [client, refused] = [connect(t), { code: "INVALID_ARGUMENT" }];
+  for (const count of [0, 1.5, NaN, 2 ** 32 + 1]) {
+    assert.throws(() => client.latch("bad", { slots: count }), refused);
+    assert.throws(() => client.spread("bad", count, () => undefined), refused);
+  }
+  assert.throws(() => client.spread("bad", 2, () => undefined, { slots: 2 } as object), refused);
+  await assert.rejects(client.tryLead("bad", { waitMs: NaN }), refused);
+  const term = await client.lead("bad");
+  await assert.rejects(term.save(7 as unknown as string), refused);
+  const signal = AbortSignal.timeout(50);
+  await assert.rejects(client.tryLead("bad", { waitMs: Infinity, signal }), { name: "TimeoutError" });
+  await term.close();
+  await assert.rejects(term.checkpoint(), { code: "ABORTED" });
 });
 
 test("a value that is not text fails its call alone", async (t) => {

@@ -1,17 +1,20 @@
-"""The npm tarball and its example."""
+"""The npm tarball, as CommonJS, ES modules and Jest use it outside the checkout."""
 
+import fcntl
 import json
 import shutil
+
+import pytest
 
 from lab import ROOT
 from lab.driver import build
 from packages.trial import lead_in_turn, output, repository
 
 CLIENT = ROOT / "clients/typescript"
+TSC = [CLIENT / "node_modules/.bin/tsc", "--strict", "--skipDefaultLibCheck", "--target", "es2022", "--types", "node"]
 
 
-def test_the_tarball_runs_the_example_on_the_oldest_dependencies_that_it_allows(lab):
-    folder, app = lab.folder(), lab.folder()
+def install(folder):
     output("git", "clone", f"file://{repository(folder / 'origin', 'typescript')}", folder / "tenure")
     client = folder / "tenure/clients/typescript"
     # Stands for `npm ci`, which the checkout has run on the same lock file.
@@ -19,13 +22,86 @@ def test_the_tarball_runs_the_example_on_the_oldest_dependencies_that_it_allows(
     (client / "node_modules").symlink_to(CLIENT / "node_modules")
     tarball = client / output("npm", "pack", "--silent", cwd=client)
 
+    app = shutil.copytree(ROOT / "tests/suites/packages/node", folder / "app")
     dependencies = json.loads((client / "package.json").read_text())["dependencies"]
     floors = [f"{name}@{version.removeprefix('^')}" for name, version in dependencies.items()]
-    (app / "package.json").write_text('{"type": "module"}')
-    output("npm", "install", "--prefer-offline", "--no-audit", "--no-fund", tarball, *floors, "@types/node@20", cwd=app)
-    shutil.copy(CLIENT / "examples/lead.ts", app)
-    output(client / "node_modules/.bin/tsc", "--strict", "--module", "nodenext", "lead.ts", cwd=app)
-    lead_in_turn(lab, ["node", app / "lead.js"])
+    output("npm", "install", "--prefer-offline", "--no-audit", "--no-fund", tarball, *floors, cwd=app)
+
+    shutil.copy(CLIENT / "examples/lead.ts", app / "lead.mts")
+    for name in ("worker.cts", "worker.mts"):
+        shutil.copy(app / "worker.ts", app / name)
+    output(*TSC, "--module", "node16", "lead.mts", "worker.cts", "worker.mts", cwd=app)
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory, worker_id):
+    """A user's project, with the tarball and the oldest dependencies that it allows. All workers share one."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "node"
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not (folder / "installed").exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            install(folder)
+            (folder / "installed").touch()
+    return folder / "app"
+
+
+def test_the_example_leads_in_turn(lab, app):
+    lead_in_turn(lab, ["node", app / "lead.mjs"])
+
+
+def test_the_types_are_found_by_a_compiler_that_ignores_exports(app):
+    output(*TSC, "--module", "commonjs", "--noEmit", "worker.ts", cwd=app)
+
+
+def test_import_and_require_give_one_implementation(app):
+    output("node", "both-ways.mjs", cwd=app)
+
+
+def test_jest_needs_no_configuration(lab, app):
+    env = {"TENURE_BROKER": lab.broker().address, "TMPDIR": str(lab.folder())}
+    output(app / "node_modules/.bin/jest", env=env, cwd=app)
+
+
+def test_commonjs_and_an_es_module_never_work_at_once(lab, app):
+    """G1, G2, G5, G9"""
+    broker, started = lab.broker(), []
+
+    def start(name):
+        started.append(lab.process(name, ["node", app / f"worker.{name}", name], {"TENURE_BROKER": broker.address}))
+        return started[-1]
+
+    common = start("cjs")
+    common.expect_line("confirmed")
+    module = start("mjs")
+    broker.api.wait_for_queue("billing", ["cjs", "mjs"])
+    broker.api.transfer("billing")
+    module.expect_line("confirmed")
+
+    broker.api.wait_for_queue("billing", ["mjs", "cjs"])
+    assert module.stop() == 0
+    common.expect_line("confirmed")
+    assert broker.metrics()["tenure_lease_expiries_total"] == 0, "a handover waited for a lease"
+
+    module = start("mjs")
+    broker.api.wait_for_queue("billing", ["cjs", "mjs"])
+    killed_at = common.kill()
+    module.expect_line("confirmed")
+    assert module.stop() == 0
+
+    lines = [line.split() for worker in started for line in worker.stdout.history()]
+    steps = sorted((int(at), what, int(token)) for at, what, token in lines if what != "confirmed")
+    assert [what for _, what, _ in steps] == ["began", "ended", "began", "ended", "began", "began", "ended"]
+    assert steps[4][0] < killed_at < steps[5][0]
+    tokens = [token for _, _, token in steps]
+    assert tokens[0] == tokens[1] < tokens[2] == tokens[3] < tokens[4] < tokens[5] == tokens[6]
+
+
+def test_no_lock_file_names_a_registry():
+    """A lock file with addresses would tie everyone to the mirror of whoever wrote it."""
+    for lock in (CLIENT / "package-lock.json", ROOT / "tests/suites/packages/node/package-lock.json"):
+        assert not [name for name, entry in json.loads(lock.read_text())["packages"].items() if "resolved" in entry]
 
 
 def program(lab, broker, body):
