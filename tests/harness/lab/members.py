@@ -33,7 +33,7 @@ class Members:
 
     def leaders(self) -> dict[str, str]:
         """The name of each group's leader."""
-        found = {}
+        found: dict[str, str] = {}
         for name, member in self.members.items():
             latest = {event.group: event.kind for event in member.seen("elected", "lost")}
             found |= {group: name for group, kind in latest.items() if kind == "elected"}

@@ -18,6 +18,7 @@ QUIET = 0.2
 
 def three_brokers(lab: Lab) -> tuple[Store, list[Broker]]:
     tenure = Tenure(lab)
+    assert tenure.store
     return tenure.store, [tenure.broker, broker(lab, tenure.store), broker(lab, tenure.store)]
 
 
