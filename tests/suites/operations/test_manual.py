@@ -53,9 +53,9 @@ def test_the_manual_has_every_option_of_the_broker():
     def options(text):
         return set(re.findall(r"--[a-z][a-z-]+", text))
 
-    reference, security = (options((ROOT / f"docs/{page}.md").read_text()) for page in ("reference", "security"))
+    reference = options((ROOT / "docs/reference.md").read_text())
     real = options(run(TENURE, "serve", "--help").stdout) - {"--help"}
-    assert reference - {"--above", "--create", "--force"} <= real <= reference | security
+    assert reference - {"--above", "--create", "--force", "--replace", "--wait"} == real
 
 
 @pytest.mark.parametrize("page", PAGES)
