@@ -241,7 +241,8 @@ impl World<'_> {
                     self.start_client();
                 }
             }
-            self.stop_broker(broker, Life::Vanished);
+            // A new client spends 2 s on each address that stays silent, which would hide how long the queue was held up.
+            self.stop_broker(broker, Life::Exited);
             let restart = self.now + self.dice.span(MILLI, 2 * LEASE);
             self.agenda.add(restart, Event::Start(self.brokers[broker].address));
             self.all_brokers_back_at = self.all_brokers_back_at.max(restart.max(healed_at) + TICK + PROMPT);
