@@ -21,7 +21,7 @@ Exit status:
    0  success
    1  any other failure
    2  a mistake in the options, or in a file that they name
-   3  the group is vacant, the token is not current, or there is no checkpoint
+   3  the group is vacant, the token is not current, or there is no such checkpoint or term
   69  no broker is available
   75  another leads after --wait, or a transfer, an eviction or a drain timed out
   77  the broker refused

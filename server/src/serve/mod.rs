@@ -39,7 +39,11 @@ pub fn run(options: Options) -> anyhow::Result<()> {
     let mut files = getrlimit(Resource::Nofile);
     files.current = files.maximum;
     setrlimit(Resource::Nofile, files).ok();
-    tokio::runtime::Runtime::new()?.block_on(async { tokio::spawn(serve(options)).await? })
+    // One task makes all decisions, and the others mostly wait. Threads that wake each other for want of work only take
+    // cores from the store and the clients, which makes a handover across brokers a fifth slower on two cores.
+    let threads = std::thread::available_parallelism().map_or(1, |cores| (cores.get() / 2).max(1));
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
+    runtime.block_on(async { tokio::spawn(serve(options)).await? })
 }
 
 async fn serve(options: Options) -> anyhow::Result<()> {

@@ -24,7 +24,7 @@ pub struct Options {
     #[arg(long, env = "TENURE_EMBEDDED")]
     pub(super) embedded: bool,
 
-    /// Do not start unless --zookeeper or --embedded names the store. Beyond loopback this always applies
+    /// Do not start unless --zookeeper, --postgres or --embedded names the store. Beyond loopback this always applies
     #[arg(long, env = "TENURE_REQUIRE_STORE")]
     pub(super) require_store: bool,
 

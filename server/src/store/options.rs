@@ -34,7 +34,7 @@ pub struct StoreOptions {
     #[arg(long, env = "TENURE_ZOOKEEPER_TICK", value_name = "DURATION", value_parser = duration::positive)]
     zookeeper_tick: Option<Duration>,
 
-    /// Where the embedded store keeps its file [default: tenure in the user's data directory]
+    /// Where the embedded store keeps its files [default: tenure in the user's data directory]
     #[arg(long, env = "TENURE_DATA_DIR", value_name = "DIR")]
     data_dir: Option<PathBuf>,
 

@@ -69,8 +69,8 @@ class Schedule:
             last = datetime.fromisoformat(saved)
             is_ahead = last > self._present() + self._period
         except (ValueError, TypeError):
-            log.warning("the checkpoint of %r is not a tick, so the job waits for the next tick and replaces it", group)
-            return self._present()
+            message = f"the checkpoint of {group!r} is not a tick; give the job its own group, or delete the checkpoint"
+            raise TenureError(message, StatusCode.FAILED_PRECONDITION) from None
         if is_ahead:
             log.warning("the job of %r waits: its last tick, %s, is ahead of this host's clock", group, saved)
         return last

@@ -29,14 +29,15 @@ def test_a_job_that_fails_keeps_the_lead_and_gets_the_next_tick(client, group, c
 
 
 @pytest.mark.parametrize("saved", ["41", "2020-01-01T00:00:00"])
-def test_a_checkpoint_that_is_no_tick_is_replaced(client, group, caplog, saved):
-    group, ticks = f"replaced/{len(saved)}", queue.SimpleQueue()
+def test_a_checkpoint_that_is_no_tick_is_kept_and_the_job_says_why_it_does_not_run(client, group, caplog, saved):
+    group, ticks, logged = f"kept/{len(saved)}", queue.SimpleQueue(), queue.SimpleQueue()
     with client.lead(group) as term:
         term.save(saved)
-    before = datetime.now(timezone.utc)
+    caplog.handler.addFilter(lambda record: logged.put(str(record.exc_info and record.exc_info[1])) or True)
     with client.every(group, 0.2, lambda term, tick: ticks.put(tick)):
-        assert ticks.get(timeout=PATIENCE) > before
-    assert "is not a tick" in caplog.text
+        while "is not a tick" not in logged.get(timeout=PATIENCE):
+            pass
+    assert ticks.empty() and client.checkpoint(group).value == saved
 
 
 def test_a_tick_from_a_clock_that_is_ahead_is_waited_for(client, group):

@@ -34,11 +34,12 @@ class LeadershipStub:
       Tokens also rise over a store that was wiped, restored or replaced, if the wall clock is ahead of the last token
       or if a broker or client that saw that token reports before the first grant.
     - G3 Told in order. A client sees elected, lost, elected, ... with one `lost`, and its reason, for each term.
-    - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they got their places.
+    - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they got their places. Those
+      of a drained host go last.
     - G5 Progress. While the store is up, a candidacy stops holding up the queue: at once when it resigns; within its
       lease when its client dies; within the lease or the brokers' tolerated store outage, whichever is longer, plus
-      2.5 s when its broker dies too.
-    - G6 Brokers are disposable. On ZooKeeper, losing a broker changes no leader, token or queue order for a client
+      2.5 s when its broker dies too. The manual has the exceptions, such as 1% for drift on very long outages.
+    - G6 Brokers are disposable. On a shared store, losing a broker changes no leader, token or queue order for a client
       that is renewed by a healthy one before its deadline. Only a handover under way may be redone.
     - G7 Observers are not left stale. They get the present state first, then changes in order; "vacant" and
       "unknown" are said, not implied by silence.
@@ -309,11 +310,12 @@ class LeadershipAsyncStub:
       Tokens also rise over a store that was wiped, restored or replaced, if the wall clock is ahead of the last token
       or if a broker or client that saw that token reports before the first grant.
     - G3 Told in order. A client sees elected, lost, elected, ... with one `lost`, and its reason, for each term.
-    - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they got their places.
+    - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they got their places. Those
+      of a drained host go last.
     - G5 Progress. While the store is up, a candidacy stops holding up the queue: at once when it resigns; within its
       lease when its client dies; within the lease or the brokers' tolerated store outage, whichever is longer, plus
-      2.5 s when its broker dies too.
-    - G6 Brokers are disposable. On ZooKeeper, losing a broker changes no leader, token or queue order for a client
+      2.5 s when its broker dies too. The manual has the exceptions, such as 1% for drift on very long outages.
+    - G6 Brokers are disposable. On a shared store, losing a broker changes no leader, token or queue order for a client
       that is renewed by a healthy one before its deadline. Only a handover under way may be redone.
     - G7 Observers are not left stale. They get the present state first, then changes in order; "vacant" and
       "unknown" are said, not implied by silence.
@@ -583,11 +585,12 @@ class LeadershipServicer(metaclass=abc.ABCMeta):
       Tokens also rise over a store that was wiped, restored or replaced, if the wall clock is ahead of the last token
       or if a broker or client that saw that token reports before the first grant.
     - G3 Told in order. A client sees elected, lost, elected, ... with one `lost`, and its reason, for each term.
-    - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they got their places.
+    - G4 A fair queue. Among equal priorities, live candidates lead in the order in which they got their places. Those
+      of a drained host go last.
     - G5 Progress. While the store is up, a candidacy stops holding up the queue: at once when it resigns; within its
       lease when its client dies; within the lease or the brokers' tolerated store outage, whichever is longer, plus
-      2.5 s when its broker dies too.
-    - G6 Brokers are disposable. On ZooKeeper, losing a broker changes no leader, token or queue order for a client
+      2.5 s when its broker dies too. The manual has the exceptions, such as 1% for drift on very long outages.
+    - G6 Brokers are disposable. On a shared store, losing a broker changes no leader, token or queue order for a client
       that is renewed by a healthy one before its deadline. Only a handover under way may be redone.
     - G7 Observers are not left stale. They get the present state first, then changes in order; "vacant" and
       "unknown" are said, not implied by silence.

@@ -1,25 +1,28 @@
 //! Routes inputs to the parts, and hands on what they want done. It makes no decision itself.
 
+mod decisions;
+mod questions;
+
 use std::time::Duration;
 
 use crate::{
-    Code, Invariant, Refusal, Time,
+    Code, Time,
     api::{Command, Input, News, Notice, Open, Query, Reply, SessionId},
-    candidacies::{self, Candidacies, Departure, Life},
+    candidacies::{Candidacies, Departure},
     checkpoints::Checkpoints,
     continuity::Continuity,
-    effects::{Effects, Key, Timer},
-    election::{self, Decision, Decisions, Parking, Scene},
+    effects::{Effects, Key},
+    election::Parking,
     entries::{Collection, Names},
     fencing::Fencing,
-    history::{self, History, HistoryStats},
+    history::{History, HistoryStats},
     leases::{Leases, Pace},
-    mirror::{Mirror, waiting_for_store},
-    names::{GroupName, Shares},
+    mirror::Mirror,
+    names::Shares,
     owner,
-    queries::{self, Queries},
-    sets::{self, Sets},
-    store::{Event, Op, Sighting},
+    queries::Queries,
+    sets::Sets,
+    store::{Event, Sighting},
 };
 
 #[derive(Clone, Debug)]
@@ -275,228 +278,5 @@ impl Broker {
     fn expire(&mut self, session: SessionId, departure: Departure) {
         self.on_candidacies(|candidacies, cx| candidacies.expire_session(session, departure, cx));
         self.leases.close_expired(session, &mut self.effects);
-    }
-}
-
-/// Decisions and outputs.
-impl Broker {
-    /// Fires the timers that are due, and makes the decisions that the inputs since the last call allow.
-    pub fn settle(&mut self, now: Time) {
-        self.effects.set_now(now);
-        self.fencing.act(&mut self.effects);
-        self.on_candidacies(Candidacies::follow_mirror);
-        self.on_history(History::time_out);
-        while let Some(timer) = self.effects.pop_due_timer() {
-            self.fire(timer);
-        }
-        loop {
-            while self.effects.has_touched_groups() {
-                self.effects.take_touched().iter().for_each(|group| self.review(group));
-            }
-            self.plan_sets();
-            self.on_candidacies(Candidacies::follow_up);
-            self.leases.answer_renewals(&mut self.effects);
-            if !self.effects.has_touched_groups() {
-                break;
-            }
-        }
-        if self.mirror.is_live() {
-            self.continuity.next_amendment(now).into_iter().for_each(|it| self.effects.submit(Op::Amend(it)));
-            self.on_candidacies(Candidacies::begin_adoptions);
-            self.candidacies.flush(&mut self.effects);
-            self.queries.flush(&mut self.effects);
-            self.checkpoints.flush(&mut self.effects);
-        }
-        let is_leaving = self.leases.is_leaving();
-        self.on_history(|history, cx| history.settle(is_leaving, cx));
-    }
-
-    pub fn next_wake(&self) -> Option<Time> {
-        let now = self.effects.now();
-        let parts = [self.continuity.next_wake(now), self.fencing.next_wake(now), self.leases.next_wake(now)];
-        parts.into_iter().flatten().chain(self.history.next_wake(&self.mirror)).chain(self.effects.next_timer()).min()
-    }
-
-    pub fn take_ops(&mut self) -> Vec<Op> {
-        self.effects.take_ops()
-    }
-
-    pub fn take_notices(&mut self) -> Vec<Notice> {
-        self.effects.take_notices()
-    }
-
-    fn fire(&mut self, timer: Timer) {
-        match timer {
-            Timer::Lease(session) => {
-                if self.leases.has_run_out(session, &mut self.effects) {
-                    self.expire(session, Departure::Unknown);
-                }
-            }
-            Timer::Candidacy(key) => self.on_life(key, |life| life.check_time()),
-            Timer::Sweep => {
-                self.on_candidacies(Candidacies::sweep);
-                self.queries.sweep(&mut self.effects);
-            }
-            Timer::Query(id) => self.on_queries(|queries, cx| queries.time_out(id, cx)),
-            Timer::Checkpoint(id) => self.on_checkpoints(|checkpoints, cx| checkpoints.time_out(id, cx)),
-            // Each `settle` plans the sets that are due.
-            Timer::Sharing => {}
-            Timer::Review(group) => self.effects.touch(&group),
-        }
-    }
-
-    fn plan_sets(&mut self) {
-        if self.mirror.is_live() {
-            for (set, decisions) in self.on_sets(Sets::plan) {
-                self.carry_out(&set, decisions);
-            }
-        }
-    }
-
-    fn review(&mut self, group: &GroupName) {
-        self.on_sets(|sets, cx| sets.touch(group, cx));
-        if self.mirror.is_live() {
-            if self.candidacies.count_in(group) > 0 {
-                self.elect(group);
-            }
-            self.on_queries(|queries, cx| queries.review(group, cx));
-            self.on_checkpoints(|checkpoints, cx| checkpoints.review(group, cx));
-        }
-        self.on_history(|history, cx| history.review(group, cx));
-        self.mirror.tidy(group, self.effects.now());
-    }
-
-    fn elect(&mut self, group: &GroupName) {
-        let orders = election::obey(Scene { mirror: &self.mirror, candidacies: &self.candidacies }.line(group));
-        self.carry_out(group, orders);
-        let moves = self.parking.decide(Scene { mirror: &self.mirror, candidacies: &self.candidacies }.line(group));
-        self.carry_out(group, moves);
-        let line = Scene { mirror: &self.mirror, candidacies: &self.candidacies }.line(group);
-        let decisions = election::decide(line, &self.leases, &mut self.effects);
-        self.carry_out(group, decisions);
-        let succession = sets::review(Scene { mirror: &self.mirror, candidacies: &self.candidacies }, group);
-        self.carry_out(group, succession);
-        self.candidacies.note_head(group, &self.mirror);
-        let line = Scene { mirror: &self.mirror, candidacies: &self.candidacies }.line(group);
-        let prospect = election::prospect(line, &mut self.effects);
-        self.candidacies.note_prospect(group, prospect);
-    }
-
-    fn carry_out(&mut self, group: &GroupName, decisions: Decisions) {
-        for decision in decisions {
-            match decision {
-                Decision::Grant { key, token } => self.on_life(key, |life| life.grant(token)),
-                Decision::StepAside(key) => self.on_life(key, |life| life.step_aside()),
-                Decision::Park(key) => self.on_life(key, |life| life.park()),
-                Decision::AskToStop(key, reason, urgency) => {
-                    self.on_life(key, |life| life.ask_to_stop(reason, urgency))
-                }
-                Decision::Dismiss(key, news) => self.on_life(key, |life| life.dismiss(news)),
-                Decision::Offer(key, shard) => self.on_life(key, |life| life.tell(News::Offer { shard })),
-                Decision::TellWaiting(key) => self.on_life(key, |life| life.tell_waiting()),
-                Decision::Withdraw(request) => self.queries.withdraw(group, request, &mut self.effects),
-            }
-        }
-    }
-
-    fn on_life(&mut self, key: Key, act: impl FnOnce(&mut Life)) {
-        self.on_candidacies(|candidacies, cx| candidacies.with(key, cx, act));
-    }
-
-    fn on_candidacies(&mut self, act: impl FnOnce(&mut Candidacies, &mut candidacies::Context)) {
-        let Self { effects, mirror, continuity, leases, candidacies, .. } = self;
-        act(candidacies, &mut candidacies::Context { mirror, continuity, leases, effects });
-    }
-
-    fn on_sets<T>(&mut self, act: impl FnOnce(&mut Sets, &mut sets::Context) -> T) -> T {
-        let Self { effects, mirror, leases, candidacies, sets, .. } = self;
-        act(sets, &mut sets::Context { scene: Scene { mirror, candidacies }, leases, effects })
-    }
-
-    fn on_checkpoints(&mut self, act: impl FnOnce(&mut Checkpoints, &mut queries::Context)) {
-        let Self { effects, mirror, candidacies, checkpoints, .. } = self;
-        act(checkpoints, &mut queries::Context { mirror, candidacies, effects });
-    }
-
-    fn on_history(&mut self, act: impl FnOnce(&mut History, &mut history::Context)) {
-        let Self { effects, mirror, continuity, candidacies, history, .. } = self;
-        let wall = continuity.wall_time(effects.now()) / 1000;
-        act(history, &mut history::Context { mirror, candidacies, effects, wall });
-    }
-
-    fn on_queries(&mut self, act: impl FnOnce(&mut Queries, &mut queries::Context)) {
-        let Self { effects, mirror, candidacies, queries, .. } = self;
-        act(queries, &mut queries::Context { mirror, candidacies, effects });
-    }
-}
-
-/// Questions.
-impl Broker {
-    /// The cluster's identity, unless the caller has `pinned` another cluster id.
-    pub fn identity(&self, pinned: Option<&str>) -> Result<Identity, Refusal> {
-        let (cluster, max_lease) =
-            self.continuity.cluster().zip(self.leases.max_lease()).ok_or_else(waiting_for_store)?;
-        match pinned.filter(|pinned| *pinned != cluster.id) {
-            Some(pinned) => Err(Refusal::other_cluster(&cluster.id, pinned)),
-            None => Ok(Identity { cluster_id: cluster.id.clone(), max_lease }),
-        }
-    }
-
-    /// Whether a session with the default lease would be accepted.
-    pub fn readiness(&self) -> Result<(), Refusal> {
-        self.can_promise(self.leases.default_lease())
-    }
-
-    /// Fails if this broker is leaving or cannot see its store, so that observers should try another broker.
-    pub fn sight(&self) -> Result<(), Refusal> {
-        if self.leases.is_leaving() { Err(Refusal::shutting_down()) } else { self.mirror.require_live() }
-    }
-
-    fn can_promise(&self, lease: Duration) -> Result<(), Refusal> {
-        let now = self.effects.now();
-        self.leases.can_promise(
-            lease,
-            self.mirror.require_live().and_then(|()| self.continuity.check_serving(now)),
-            now,
-        )
-    }
-
-    /// The shortest lease among the sessions that have candidacies.
-    pub fn shortest_lease(&self) -> Option<Duration> {
-        self.leases.shortest_lease()
-    }
-
-    /// Whether any stream is still open.
-    pub fn has_clients(&self) -> bool {
-        self.leases.has_clients()
-    }
-
-    pub fn stats(&self) -> Stats {
-        let proof = self.leases.proof();
-        Stats {
-            sessions: self.leases.len(),
-            candidacies: self.candidacies.len(),
-            groups: self.mirror.len(),
-            checkpoints: self.mirror.entries(Collection::Checkpoints).len(),
-            leaderless_groups: self.history.leaderless_groups(self.effects.now()),
-            stopping_leaders: self.candidacies.stopping_leaders(),
-            lease_expiries: self.candidacies.lease_expiries(),
-            writes_in_flight: self.candidacies.writes_in_flight() + self.queries.writes_in_flight(),
-            history: self.history.stats(),
-            requests: self.history.open_questions() + self.checkpoints.open_calls() + self.queries.len(),
-            proof_margin: (proof != Time::MAX).then(|| proof.saturating_sub(self.effects.now())),
-        }
-    }
-
-    /// Checks every part's bookkeeping. It reads all state, so it is for tests.
-    pub fn check_invariants(&self) -> Invariant {
-        self.mirror.check()?;
-        self.continuity.check()?;
-        self.leases.check()?;
-        self.candidacies.check(&self.mirror, &self.leases)?;
-        self.sets.check(&self.candidacies)?;
-        self.checkpoints.check(&self.mirror)?;
-        self.history.check(&self.mirror)?;
-        self.queries.check(&self.mirror)
     }
 }
