@@ -6,7 +6,7 @@ import pytest
 
 from faults.history import judge
 from faults.scenes import contend, outlast
-from lab import Broker, Direction, now, seconds_between, until
+from lab import TENURE, Broker, Direction, now, seconds_between, until
 from lab.postgres import NOBODY, UNPRIVILEGED, Postgres, private_folder, program, succeed
 
 SHORT_WAIT = "--postgres-max-lease=5s"
@@ -221,6 +221,8 @@ def test_a_broker_that_freezes_in_the_middle_of_its_writes_holds_nobody_up(lab, 
 
 def test_a_write_that_arrives_after_its_broker_has_given_up_on_it_makes_no_node(lab, store):
     """G8"""
+    # The broker would otherwise raise the offset when it connects again, and that alone would make the old write fail.
+    succeed(TENURE, "raise-tokens", f"--above={2**60}", *store.flags())
     slow = lab.link(store.servers)
     balancer = lab.link(slow)
     broker = lab.broker(store.via(balancer.address), "--history=off")
@@ -276,6 +278,12 @@ def test_on_a_full_disk_joins_are_refused_and_terms_go_on_and_are_handed_over(la
     refusal = crowd.events.take(lambda event: event.HasField("lost"), "a refusal")
     assert "no room" in str(refusal)
 
+    # Not even the smallest message fits into the feed after this.
+    store.sql("""
+        DO $$ BEGIN FOR number IN 1..100000 LOOP
+            BEGIN INSERT INTO feed VALUES (-number, now() + '9 s', ''); EXCEPTION WHEN disk_full THEN EXIT; END;
+        END LOOP; END $$
+    """)
     assert leader.seen("lost") == []
     leader.leave("g")
     successor.expect("acts", "g")

@@ -12,7 +12,7 @@ use tenure_core::{
 };
 use tokio::sync::{Notify, watch};
 
-use crate::{clock, store::Reporter};
+use crate::store::Reporter;
 
 /// Names an owner, and the one connection on which it may write.
 #[derive(Clone, Copy)]
@@ -41,8 +41,6 @@ struct State {
     registration: Option<Registration>,
     beat: Option<Time>,
     read: Option<bool>,
-    /// When the worker last had a live view, or registered.
-    contact: Time,
 }
 
 /// All events about the registration are reported under one lock, so that no heartbeat is answered after `Lost`.
@@ -70,7 +68,7 @@ impl Owner {
 
     pub fn register(&self, registration: Registration, horizons: Horizons, max_lease: Duration) {
         let mut state = self.state();
-        (state.registration, state.contact) = (Some(registration), clock::now());
+        state.registration = Some(registration);
         // No node expires by itself, so only the heartbeats limit what this broker may promise.
         let registered = Event::Owner(owner::Event::Registered(horizons));
         self.reporter.report(vec![registered, Event::Ready { max_lease }, Event::Proof(Time::MAX)]);
@@ -93,14 +91,6 @@ impl Owner {
     pub async fn doubt(&self, name: i64) {
         drop(self.doubted.subscribe().wait_for(|doubted| *doubted == Some(name)).await);
         self.doubted.send_replace(None);
-    }
-
-    pub fn note_contact(&self) {
-        self.state().contact = clock::now();
-    }
-
-    pub fn last_contact(&self) -> Time {
-        self.state().contact
     }
 
     /// Takes an operation. It is dropped if there is no registration.

@@ -15,7 +15,6 @@ use super::{
     dial::{self, Complaints},
     owner::{Errand, Owner, Registration},
 };
-use crate::clock;
 
 const BEAT: &str =
     "UPDATE owners SET stamp = nextval('stamps') WHERE name = $1 AND stamp >= $2 AND NOT fenced RETURNING stamp";
@@ -31,24 +30,19 @@ pub async fn run(config: &Config, owner: &Owner) -> ! {
             owner.has_errand.notified().await;
         }
         let mut connection = dial::reconnect(config, config.beat_patience()).await;
-        let Err(error) = serve(&mut connection, config, owner).await;
+        let Err(error) = serve(&mut connection, owner).await;
         complaints.make("a heartbeat has failed", &error);
         sleep(PAUSE).await;
     }
 }
 
-async fn serve(connection: &mut Connection, config: &Config, owner: &Owner) -> anyhow::Result<Infallible> {
+async fn serve(connection: &mut Connection, owner: &Owner) -> anyhow::Result<Infallible> {
     let lineage = connection.lineage().await?;
     loop {
         let Some((registration, errands)) = owner.errands() else {
             owner.has_errand.notified().await;
             continue;
         };
-        // A broker whose worker cannot reach the server removes no nodes and grants nothing. It must let itself be fenced.
-        if clock::now() > owner.last_contact() + config.horizons.base + config.patience() {
-            sleep(PAUSE).await;
-            continue;
-        }
         if registration.lineage != lineage {
             owner.raise_doubt(registration.name);
             bail!("the server, its timeline or the schema has changed");

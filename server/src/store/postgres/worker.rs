@@ -114,7 +114,6 @@ impl<'a> Worker<'a> {
                 biased;
                 _ = polls.tick() => {
                     view.catch_up(connection).await?;
-                    self.owner.note_contact();
                     if pruned_at.elapsed() >= PRUNE_PERIOD {
                         connection.query("CALL prune()", &[]).await?;
                         pruned_at = Instant::now();
@@ -183,8 +182,8 @@ impl<'a> Worker<'a> {
 
     fn has_work(&self) -> bool {
         let Requests { lookups, commits, amendments } = &self.requests;
-        !(self.backlog.is_empty() && self.clears.is_empty())
-            || !(lookups.is_empty() && commits.is_empty() && amendments.is_empty())
+        let has_no_request = lookups.is_empty() && commits.is_empty() && amendments.is_empty();
+        !(has_no_request && self.backlog.is_empty() && self.clears.is_empty())
     }
 
     fn take_waiting(&mut self) {
