@@ -278,15 +278,14 @@ def test_on_a_full_disk_joins_are_refused_and_terms_go_on_and_are_handed_over(la
     refusal = crowd.events.take(lambda event: event.HasField("lost"), "a refusal")
     assert "no room" in str(refusal)
 
-    # Not even the smallest message fits into the feed after this.
+    # The feed's pages may still have a gap for a short message, so this makes sure that they have none.
     store.sql("""
-        DO $$ BEGIN FOR number IN 1..100000 LOOP
-            BEGIN INSERT INTO feed VALUES (-number, now() + '9 s', ''); EXCEPTION WHEN disk_full THEN EXIT; END;
-        END LOOP; END $$
+        CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full; END $$;
+        CREATE TRIGGER no_room BEFORE INSERT ON feed EXECUTE FUNCTION no_room()
     """)
     assert leader.seen("lost") == []
     leader.leave("g")
     successor.expect("acts", "g")
-    store.sql("DROP TABLE ballast")
+    store.sql("DROP TABLE ballast; DROP FUNCTION no_room CASCADE")
     leader.lead("later")
     judge(leader, successor)

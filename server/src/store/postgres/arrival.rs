@@ -55,8 +55,8 @@ impl Survey {
         })
     }
 
-    /// Makes the store start over. The wait is written in the same transaction, so it also binds brokers that come later
-    /// and find nothing amiss.
+    /// Makes the store start over. The wait is written in the same transaction, so it also binds brokers that come
+    /// later and find nothing amiss.
     async fn start_over(&self, connection: &mut Connection, lineage: &str, above: i64) -> anyhow::Result<()> {
         let seen = self.record.stored.sighting(None);
         let old = seen.cluster.wait;

@@ -14,8 +14,9 @@ use super::{config::Config, url::Server};
 const OLDEST_VERSION: u32 = 14_00_00;
 
 /// The server, the role or the URL may have other defaults for any of these. The tables grow from nothing to many
-/// thousands of rows within a second, so plans must use the indexes whatever the statistics say. A statement timeout could
-/// end a commit's wait for a synchronous standby. The last two settings make the server drop a frozen or dead broker.
+/// thousands of rows within a second, so plans must use the indexes whatever the statistics say. A statement timeout
+/// could end a commit's wait for a synchronous standby. The last two settings make the server drop a frozen or dead
+/// broker.
 const SESSION_SETTINGS: &str = "
     SET synchronous_commit = on; SET default_transaction_isolation = 'read committed';
     SET enable_seqscan = off; SET enable_bitmapscan = off; SET jit = off; SET plan_cache_mode = force_generic_plan;
@@ -24,7 +25,8 @@ const SESSION_SETTINGS: &str = "
 
 /// The timeline is taken from the log's file name, since the control file shows a new one only after a checkpoint.
 pub const LINEAGE: &str = "
-    SELECT system_identifier || '/' || left(pg_walfile_name(pg_current_wal_lsn()), 8) || '/' || to_regclass('cluster')::oid
+    SELECT system_identifier || '/' || left(pg_walfile_name(pg_current_wal_lsn()), 8) || '/'
+        || to_regclass('cluster')::oid
     FROM pg_control_system()";
 
 pub type Parameters<'a> = &'a [&'a (dyn ToSql + Sync)];

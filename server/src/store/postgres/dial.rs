@@ -46,7 +46,8 @@ async fn attempt(config: &Config, server: &Server, patience: Duration) -> anyhow
     opened.unwrap_or_else(|_| Err(anyhow!("it does not answer"))).with_context(|| server.to_string())
 }
 
-/// Tries each server once, and checks that Tenure can work with the primary. Of several errors, it returns a lasting one.
+/// Tries each server once, and checks that Tenure can work with the primary. Of several errors, it returns a lasting
+/// one.
 pub async fn first_contact(config: &Config) -> anyhow::Result<Connection> {
     let servers = config.url.servers.iter();
     let mut attempts: FuturesUnordered<_> = servers.map(|server| attempt(config, server, config.patience())).collect();
@@ -62,8 +63,8 @@ pub async fn first_contact(config: &Config) -> anyhow::Result<Connection> {
 }
 
 async fn examine(config: &Config, mut connection: Connection) -> anyhow::Result<Connection> {
-    // A pooler in transaction mode drops notifications without any error. The sender must be another connection, since a
-    // transaction's own notifications do come back.
+    // A pooler in transaction mode drops notifications without any error. The sender must be another connection, since
+    // a transaction's own notifications do come back.
     let channel = format!("tenure_probe_{:x}", rand::random::<u64>());
     connection.run(&format!("LISTEN {channel}")).await?;
     attempt(config, &connection.server, config.patience()).await?.run(&format!("NOTIFY {channel}")).await?;

@@ -1,8 +1,8 @@
 //! The PostgreSQL store.
 //!
 //! A broker has two connections: the [`pulse`] writes its heartbeats, and the [`worker`] does all else. Neither is a
-//! lease. Nodes are rows, which stay until their broker deletes them or another has fenced it. `schema.sql` has the tables
-//! and the procedures.
+//! lease. Nodes are rows, which stay until their broker deletes them or another has fenced it. `schema.sql` has the
+//! tables and the procedures.
 
 mod arrival;
 mod config;

@@ -56,8 +56,8 @@ CREATE TABLE entries (
     data bytea NOT NULL
 );
 
--- The transactions of the last seconds. The first line of a message is "SINCE UNTIL DURABLE", in positions. Each further
--- line is a change: +PATH, -PATH or =RECORD.
+-- The transactions of the last seconds. The first line of a message is "SINCE UNTIL DURABLE", in positions. Each
+-- further line is a change: +PATH, -PATH or =RECORD.
 CREATE TABLE feed (
     since bigint PRIMARY KEY,
     made timestamptz NOT NULL DEFAULT now(),
@@ -85,9 +85,11 @@ END $$;
 -- Tells all brokers of a transaction. If the message is too long for a notification, they are sent its first line only,
 -- and read the rest from the feed.
 CREATE FUNCTION publish(head cluster, amount int, changes text) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE message text := concat_ws(' ', head.position - amount, head.position, head.durable) || E'\n' || coalesce(changes, '');
+DECLARE
+    heading text := concat_ws(' ', head.position - amount, head.position, head.durable);
+    message text := heading || E'\n' || coalesce(changes, '');
 BEGIN
-    PERFORM pg_notify(head.channel, CASE WHEN octet_length(message) < 7900 THEN message ELSE split_part(message, E'\n', 1) END);
+    PERFORM pg_notify(head.channel, CASE WHEN octet_length(message) < 7900 THEN message ELSE heading END);
     BEGIN
         INSERT INTO feed (since, message) VALUES (head.position - amount, message);
     EXCEPTION WHEN disk_full THEN
@@ -105,8 +107,8 @@ BEGIN
 END $$;
 
 -- Applies a batch of writes, each of them whole or not at all. The arrays have one element for each step, and no two
--- steps have the same path. A step's kind is c (create), a (append), d (delete) or r (reset). An append's rank counts the
--- earlier appends to its directory in this batch. Write number N gets the position SINCE + N.
+-- steps have the same path. A step's kind is c (create), a (append), d (delete) or r (reset). An append's rank counts
+-- the earlier appends to its directory in this batch. Write number N gets the position SINCE + N.
 CREATE PROCEDURE write(
     me bigint, my_link bigint, amount int, token_offset bigint,
     writes int[], kinds "char"[], paths text[], contents bytea[], horizons int[], ranks int[],
@@ -124,7 +126,8 @@ BEGIN
         SELECT DISTINCT step.write FROM unnest(writes, kinds, paths) step (write, kind, path)
         WHERE CASE step.kind
             WHEN 'a' THEN NOT has_offset
-            WHEN 'r' THEN (SELECT true FROM nodes n WHERE n.path > step.path || '/' AND n.path < step.path || '0' LIMIT 1)
+            WHEN 'r' THEN
+                (SELECT true FROM nodes n WHERE n.path > step.path || '/' AND n.path < step.path || '0' LIMIT 1)
             ELSE (step.kind = 'd') = ((SELECT true FROM nodes n WHERE n.path = step.path) IS NULL)
         END);
     WITH numbered AS MATERIALIZED (
@@ -159,8 +162,8 @@ BEGIN
 END $$;
 
 -- Deletes nodes whose clients have stopped, or nothing if any of them is missing or another broker's. The other brokers
--- hear of it before it is on disk, and the caller only afterwards. So if a crash brings the nodes back, their owner still
--- knows that it must delete them.
+-- hear of it before it is on disk, and the caller only afterwards. So if a crash brings the nodes back, their owner
+-- still knows that it must delete them.
 CREATE PROCEDURE release(me bigint, my_link bigint, paths text[], OUT until bigint) LANGUAGE plpgsql AS $$
 DECLARE
     message text;
@@ -168,7 +171,8 @@ DECLARE
     deleted int;
 BEGIN
     UPDATE cluster SET position = position + 1
-    RETURNING position, channel, concat_ws(' ', position - 1, position, durable) || E'\n-' || array_to_string(paths, E'\n-')
+    RETURNING position, channel,
+        concat_ws(' ', position - 1, position, durable) || E'\n-' || array_to_string(paths, E'\n-')
     INTO until, bell, message;
     DELETE FROM nodes WHERE path = ANY (paths) AND owner = (SELECT name FROM owners WHERE name = me AND link = my_link);
     GET DIAGNOSTICS deleted = ROW_COUNT;
@@ -193,9 +197,10 @@ BEGIN
     COMMIT;
 END $$;
 
--- Applies a batch of commits, each of them whole or not at all. Commit number N needs the node anchors[N], if that is not
--- null. The other arrays have one element for each change, and no two changes have the same path. A change deletes if its
--- content is null. It needs the entry to be at the expected version, where 0 means absent and null means present.
+-- Applies a batch of commits, each of them whole or not at all. Commit number N needs the node anchors[N], if that is
+-- not null. The other arrays have one element for each change, and no two changes have the same path. A change deletes
+-- if its content is null. It needs the entry to be at the expected version, where 0 means absent and null means
+-- present.
 CREATE PROCEDURE save(
     me bigint, my_link bigint, anchors text[],
     commits int[], paths text[], contents bytea[], expected bigint[], announcements text[],
@@ -222,7 +227,8 @@ BEGIN
         INSERT INTO entries (version, path, data) SELECT until, path, data FROM change WHERE data IS NOT NULL
         ON CONFLICT (path) DO UPDATE SET version = excluded.version, data = excluded.data
     )
-    SELECT string_agg(announcement, E'\n'), array_agg(path) FILTER (WHERE data IS NULL) INTO changes, deleted FROM change;
+    SELECT string_agg(announcement, E'\n'), array_agg(path) FILTER (WHERE data IS NULL)
+    INTO changes, deleted FROM change;
     DELETE FROM entries WHERE path = ANY (deleted);
     PERFORM publish(head, 1, changes);
     COMMIT;
@@ -295,7 +301,8 @@ BEGIN
     is_alive := NOT FOUND AND EXISTS (SELECT FROM owners WHERE name = ward);
     IF NOT is_alive THEN
         -- Nodes go before notes, so that no leader is seen without its value.
-        deleted := ARRAY(SELECT path FROM nodes WHERE owner = ward AND horizon_ms <= up_to ORDER BY path DESC LIMIT 5000);
+        deleted := ARRAY(
+            SELECT path FROM nodes WHERE owner = ward AND horizon_ms <= up_to ORDER BY path DESC LIMIT 5000);
         DELETE FROM nodes WHERE path = ANY (deleted);
         PERFORM tidy(deleted);
         shortest := coalesce((SELECT min(horizon_ms) FROM nodes WHERE owner = ward),
@@ -306,8 +313,8 @@ BEGIN
     COMMIT;
 END $$;
 
--- Only a broker that is connected reads the feed, and one that finds a gap reads all nodes again. So neither the server's
--- clock nor the loss of this transaction can do harm.
+-- Only a broker that is connected reads the feed, and one that finds a gap reads all nodes again. So neither the
+-- server's clock nor the loss of this transaction can do harm.
 CREATE PROCEDURE prune() LANGUAGE plpgsql AS $$
 BEGIN
     PERFORM set_config('synchronous_commit', 'off', true);

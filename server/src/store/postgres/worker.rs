@@ -1,4 +1,5 @@
-//! Does everything but heartbeats, on one connection and one request at a time, which keeps answers and changes in order.
+//! Does everything but heartbeats, on one connection and one request at a time, which keeps answers and changes in
+//! order.
 
 use std::{collections::VecDeque, convert::Infallible, time::Duration};
 
@@ -28,7 +29,8 @@ use super::{
 };
 use crate::store::Reporter;
 
-/// How often the feed is read unasked. That finds a connection that has gone silent, and any notification that was lost.
+/// How often the feed is read unasked. That finds a connection that has gone silent, and any notification that was
+/// lost.
 const POLL_PERIOD: Duration = Duration::from_millis(500);
 const PRUNE_PERIOD: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(100);
@@ -182,8 +184,12 @@ impl<'a> Worker<'a> {
 
     fn has_work(&self) -> bool {
         let Requests { lookups, commits, amendments } = &self.requests;
+<<<<<<< ours
         let has_no_request = lookups.is_empty() && commits.is_empty() && amendments.is_empty();
         !(has_no_request && self.backlog.is_empty() && self.clears.is_empty())
+=======
+        !self.backlog.is_empty() || self.clears.len() + lookups.len() + commits.len() + amendments.len() > 0
+>>>>>>> theirs
     }
 
     fn take_waiting(&mut self) {
