@@ -184,12 +184,8 @@ impl<'a> Worker<'a> {
 
     fn has_work(&self) -> bool {
         let Requests { lookups, commits, amendments } = &self.requests;
-<<<<<<< ours
         let has_no_request = lookups.is_empty() && commits.is_empty() && amendments.is_empty();
         !(has_no_request && self.backlog.is_empty() && self.clears.is_empty())
-=======
-        !self.backlog.is_empty() || self.clears.len() + lookups.len() + commits.len() + amendments.len() > 0
->>>>>>> theirs
     }
 
     fn take_waiting(&mut self) {
