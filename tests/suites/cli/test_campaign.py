@@ -64,7 +64,8 @@ def test_it_says_that_there_is_no_broker_and_keeps_trying(lab):
     wrapper = lab.cli(broker, "run", "y", "--", "true")
     for process in (campaign, observe, wrapper):
         process.expect_log(f"no broker at {broker.address}", "tenure serve", "still trying")
-    assert observe.expect() == {"group": "x", "state": "unknown"}
+    first = observe.expect()
+    assert (first["group"], first["state"]) == ("x", "unknown")
     broker.start()
     observe.expect(state="led", id="a", token=campaign.expect(event="elected")["token"])
     assert wrapper.wait() == 0

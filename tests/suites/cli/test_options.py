@@ -22,7 +22,7 @@ class Echo(leadership_pb2_grpc.LeadershipServicer):
 
     def GetLeader(self, request, context):
         [name] = context.auth_context().get("x509_common_name", [b"none"])
-        leader = pb.Participant(id=dict(context.invocation_metadata()).get("authorization", name))
+        leader = pb.Participant(id=dict(context.invocation_metadata()).get("authorization", name), token=1)
         return pb.GetLeaderResponse(leader=leader, queue=[leader])
 
 

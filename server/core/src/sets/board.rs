@@ -74,10 +74,13 @@ impl Board {
     pub fn update(&mut self, scene: Scene, set: &GroupName, offers: &mut Offers, effects: &mut Effects) -> bool {
         let mut has_changed = mem::take(&mut self.is_roster_touched) && self.update_roster(scene.line(set), effects);
         if has_changed {
-            offers.forget_failures_unless(|member| self.roster.index_of(member).is_some());
+            offers.forget_pauses_unless(|member| self.roster.index_of(member).is_some());
         }
         for (shard, group) in mem::take(&mut self.touched) {
-            has_changed |= self.update_shard(shard, scene.line(&group), scene.line(set));
+            if self.update_shard(shard, scene.line(&group), scene.line(set)) {
+                has_changed = true;
+                offers.forget_rebuffs(shard);
+            }
             self.review_offer(shard, scene, offers, effects.now());
         }
         has_changed
@@ -130,7 +133,7 @@ impl Board {
         match offer.answer.map(|key| scene.candidacies.get(key).map(|candidacy| candidacy.phase())) {
             None | Some(Some(Phase::Joining)) if !is_overtaken => return,
             Some(None | Some(Phase::Dismissed { .. })) if !is_overtaken => {
-                offers.note_failure(offer.stake.member, shard, now);
+                offers.note_rebuff(offer.stake.member, shard, now);
             }
             _ => {}
         }

@@ -35,8 +35,35 @@ pub struct Offer {
 pub struct Offers {
     open: BTreeMap<u32, Offer>,
     per_member: HashMap<MemberId, usize>,
-    /// When a member last failed with a shard, and the pause that this has earned it.
-    failures: BTreeMap<(MemberId, u32), (Time, Duration)>,
+    /// The members whose task for a shard has failed.
+    failures: Pauses,
+    /// The members whose answer to an offer was turned down. That says nothing about a shard whose queue has changed since.
+    rebuffs: Pauses,
+}
+
+/// For a shard and a member, the time of the last setback and the pause that this has earned the member.
+#[derive(Default)]
+struct Pauses(BTreeMap<u32, BTreeMap<MemberId, (Time, Duration)>>);
+
+impl Pauses {
+    fn lengthen(&mut self, member: MemberId, shard: u32, now: Time) {
+        let pauses = self.0.entry(shard).or_default();
+        let last = pauses.get(&member).filter(|(at, pause)| now < *at + *pause + FAILURE_MEMORY);
+        let pause = last.map_or(*limits::RETRY_AFTER.start(), |(_, pause)| LONGEST_RELIEF_PAUSE.min(*pause * 2));
+        pauses.insert(member, (now, pause));
+    }
+
+    fn end(&self, member: MemberId, shard: u32, longest: Duration) -> Time {
+        let last = self.0.get(&shard).and_then(|pauses| pauses.get(&member));
+        last.map_or(Time::ZERO, |(at, pause)| *at + longest.min(*pause))
+    }
+
+    fn keep(&mut self, is_member: impl Fn(MemberId) -> bool) {
+        self.0.retain(|_, pauses| {
+            pauses.retain(|member, _| is_member(*member));
+            !pauses.is_empty()
+        });
+    }
 }
 
 impl Offers {
@@ -84,20 +111,29 @@ impl Offers {
         self.open.values().filter(|offer| offer.answer.is_none()).map(|offer| offer.at + PATIENCE).min()
     }
 
-    /// The member's task for the shard has failed, or its join was refused.
+    /// The member's task for the shard has failed.
     pub fn note_failure(&mut self, member: MemberId, shard: u32, now: Time) {
-        let last = self.failures.get(&(member, shard)).filter(|(at, pause)| now < *at + *pause + FAILURE_MEMORY);
-        let pause = last.map_or(*limits::RETRY_AFTER.start(), |(_, pause)| LONGEST_RELIEF_PAUSE.min(*pause * 2));
-        self.failures.insert((member, shard), (now, pause));
+        self.failures.lengthen(member, shard, now);
+    }
+
+    /// The member's join was refused, or it has lost the race for the shard.
+    pub fn note_rebuff(&mut self, member: MemberId, shard: u32, now: Time) {
+        self.rebuffs.lengthen(member, shard, now);
+    }
+
+    /// The shard has another leader or heir than before, or none.
+    pub fn forget_rebuffs(&mut self, shard: u32) {
+        self.rebuffs.0.remove(&shard);
     }
 
     /// The time from which the shard may be offered to this member again.
     pub fn paused_until(&self, Stake { member, intent }: Stake, shard: u32) -> Time {
         let longest = if intent == Intent::Relieve { LONGEST_RELIEF_PAUSE } else { *limits::RETRY_AFTER.end() };
-        self.failures.get(&(member, shard)).map_or(Time::ZERO, |(at, pause)| *at + longest.min(*pause))
+        self.failures.end(member, shard, longest).max(self.rebuffs.end(member, shard, longest))
     }
 
-    pub fn forget_failures_unless(&mut self, is_member: impl Fn(MemberId) -> bool) {
-        self.failures.retain(|(member, _), _| is_member(*member));
+    pub fn forget_pauses_unless(&mut self, is_member: impl Fn(MemberId) -> bool) {
+        self.failures.keep(&is_member);
+        self.rebuffs.keep(is_member);
     }
 }

@@ -271,3 +271,19 @@ fn a_join_that_answers_no_offer_is_turned_down() {
     fleet.enrol("set", 'b', 1, false);
     assert_eq!(fleet.stage.heard(fleet.members[1].stream), "refused for now FailedPrecondition");
 }
+
+#[test]
+fn g5_a_member_that_kept_losing_the_race_for_a_shard_takes_it_as_soon_as_it_is_vacant() {
+    let mut fleet = Fleet::of(1, 2, false);
+    // `a` leaves the roster and is slow to stop, so both shards wait for `b`, which came first.
+    fleet.members[0].manner = Manner::Stubborn;
+    fleet.stage.send(fleet.members[0].stream, Command::Leave { number: 1 });
+    for id in ['b', 'c'] {
+        fleet.enrol("set", id, 2, false);
+        fleet.run(Duration::from_secs(7));
+    }
+    fleet.quit(1);
+    fleet.quit(0);
+    fleet.run(LEASE / 5);
+    assert_eq!(fleet.leads(), [[0, 1]]);
+}
