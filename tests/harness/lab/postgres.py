@@ -25,7 +25,9 @@ UNPRIVILEGED = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-gr
 
 @functools.cache
 def program(name: str) -> Path:
-    """A program of the newest PostgreSQL on this machine."""
+    """A program of the PostgreSQL under test, which is by default the newest of Debian's on this machine."""
+    if folder := os.environ.get("TENURE_PG_BIN"):
+        return Path(folder, name)
     found = sorted(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"), key=lambda path: float(path.parts[-3]))
     assert found, "PostgreSQL is missing: run tests/install-packages"
     return found[-1]

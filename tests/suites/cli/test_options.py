@@ -13,7 +13,19 @@ from lab.cli import tenure
 from lab.generated import leadership_pb2_grpc
 from lab.process import run
 
-COMMANDS = ["campaign", "run", "observe", "leader", "groups", "transfer", "evict", "history", "checkpoint", "drain", "undrain"]
+COMMANDS = [
+    "campaign",
+    "run",
+    "observe",
+    "leader",
+    "groups",
+    "transfer",
+    "evict",
+    "history",
+    "checkpoint",
+    "drain",
+    "undrain",
+]
 SECRET = "s3cret-Token"
 
 

@@ -79,7 +79,6 @@ def test_slots_are_served_in_order_to_latches_selectors_and_terms(client, broker
     assert (len(selector.seen("elected")), slow.seen("lost")) == (1, [])
 
 
-@pytest.mark.zookeeper_only
 def test_every_language_leads_its_share_of_one_set(lab, store):
     """G1, G2"""
     fleet, shards = Members(lab, [lab.broker(store) for _ in range(2)]), 4 * len(LANGUAGES)
