@@ -170,6 +170,7 @@ impl Sets {
             set.wake(None, cx);
             self.local.remove(name);
             self.touched.remove(name);
+            self.homes.forget(name);
         }
     }
 
