@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from benchmark import alone, compare, failover, growth, postgres, report, saving, sets, sharing
+from benchmark import alone, compare, failover, growth, operating, postgres, report, saving, sets, sharing
 from benchmark.parts import Size
 from lab import Lab
 
@@ -25,6 +25,9 @@ CASES: list[Callable[[Lab, Size], Iterator[report.Comparison | tuple[str, str]]]
     sharing.container,
     alone.lookups,
     saving.saves,
+    operating.history_cost,
+    operating.history_flood,
+    operating.commands,
     alone.clients,
     alone.observers,
     alone.following,

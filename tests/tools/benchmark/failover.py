@@ -79,7 +79,8 @@ def hosts(lab: Lab, size: Size) -> Findings:
 
 def overload(_: Lab, size: Size) -> Findings:
     for is_planned, each, lease in [
-        (True, 1000, 5),
+        # This is as near to the default limit as leaves room for the bystander.
+        (True, 1249, 5),
         (True, 500, 2),
         (False, 250, 5),
         (False, 500, 5),

@@ -2,6 +2,7 @@
 
 import http.client
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 
 from benchmark.parts import LONG, Candidate, broker, driver, quiet
@@ -94,11 +95,12 @@ class Etcd(System):
 class Embedded(System):
     name, least_timeout_ms = "Embedded", 250
 
-    def __init__(self, lab: Lab) -> None:
+    def __init__(self, lab: Lab, flags: Sequence[str] = ()) -> None:
         super().__init__(lab)
+        self.flags = flags
         self.server = self.start_store()
         self.store = self.server.store if self.server else None
-        self.broker = broker(lab, self.store)
+        self.broker = broker(lab, self.store, flags=flags)
         self.brokers = [self.broker.process]
 
     def start_store(self) -> ZooKeeper | None:
