@@ -17,7 +17,7 @@ use crate::{
     Time,
     candidacies::Phase,
     effects::{Key, Timer},
-    election::{Decision, Decisions},
+    election::{Decision, Decisions, Scene},
     names::{GroupName, Handle, Intent, MemberId, Stake},
 };
 
@@ -160,8 +160,9 @@ impl Set {
         }
         for (shard, mut taker) in plan.fills {
             if !self.board.taken.contains_key(&shard) {
-                let next_turn;
-                (taker, next_turn) = self.board.vacancies.taker(&players, shard, taker, now);
+                let (stand_in, next_turn) = self.board.vacancies.stand_in(&players, shard, taker, now);
+                // The stand-in's broker may have seen the vacancy at another time, and so think it the planned taker's turn.
+                taker = stand_in.filter(|&it| self.local(it, cx.scene).is_some()).unwrap_or(taker);
                 round.wake_at(next_turn, now);
             }
             if self.offers.open_to(self.board.roster.members[taker].id()) < MOST_OPEN {
@@ -217,15 +218,20 @@ impl Set {
         reliefs.into_iter().for_each(|(slot, taker)| self.offer(slot, taker, Intent::Relieve, round, cx));
     }
 
+    /// The member's candidacy on the roster, if that is on this broker.
+    fn local(&self, member: usize, scene: Scene) -> Option<(Key, Phase)> {
+        let roster = scene.line(&self.name);
+        let (key, candidacy) =
+            roster.local(roster.group.queue().latest_of(self.board.roster.members[member].handle)?)?;
+        Some((key, candidacy.phase()))
+    }
+
     /// Offers the shard to the member, if that is on this broker and can take an offer now.
     fn offer(&mut self, shard: u32, taker: usize, intent: Intent, round: &mut Round, cx: &mut Context) {
-        let (member, roster, now) = (self.board.roster.members[taker], cx.scene.line(&self.name), cx.effects.now());
-        let Some((to, candidacy)) = roster.group.queue().latest_of(member.handle).and_then(|it| roster.local(it))
-        else {
-            return;
-        };
+        let (member, now) = (self.board.roster.members[taker], cx.effects.now());
+        let Some((to, phase)) = self.local(taker, cx.scene) else { return };
         let is_heard = cx.leases.get(to.session).is_some_and(|session| session.is_listening());
-        let can_take = matches!(candidacy.phase(), Phase::Waiting { .. }) && shard < member.membership.count;
+        let can_take = matches!(phase, Phase::Waiting { .. }) && shard < member.membership.count;
         if !is_heard || !can_take {
             return;
         }

@@ -27,16 +27,16 @@ impl Vacancies {
         self.since.split_off(&count);
     }
 
-    /// Who is offered a vacant shard, and when that changes. The `planned` taker may be frozen, failing or on a dead
-    /// broker, so after [`PATIENCE`] it takes turns with the other members.
-    pub fn taker(&mut self, players: &[Player], shard: u32, planned: usize, now: Time) -> (usize, Time) {
+    /// Which other member has its turn at a vacant shard, and when that changes. The `planned` taker may be frozen, failing
+    /// or on a dead broker, so after [`PATIENCE`] it takes turns with the others.
+    pub fn stand_in(&mut self, players: &[Player], shard: u32, planned: usize, now: Time) -> (Option<usize>, Time) {
         if std::mem::take(&mut self.has_shrunk) && self.since.len() > BACKLOG {
             self.busy_at = now;
         }
         let since = self.busy_at.max(*self.since.entry(shard).or_insert(now));
         let turn = (now - since).div_duration_f64(PATIENCE) as u32;
         let taker = if turn.is_multiple_of(2) { None } else { runner_up(players, shard, planned, turn / 2) };
-        (taker.unwrap_or(planned), since + PATIENCE * (turn + 1))
+        (taker, since + PATIENCE * (turn + 1))
     }
 }
 
