@@ -137,6 +137,8 @@ fn sightings_where(
         standings.apply(entry);
         match entry.event {
             _ if entry.who != who => {}
+            // An observer that chooses to begin anew does not lengthen a delay for which the brokers are to blame.
+            Event::Observe if sighting.is_some() => return false,
             Event::Observe => sighting = Some((State::Unknown, 0)),
             Event::Observed { state, token } => sighting = Some((state, token)),
             Event::Exit => sighting = None,

@@ -66,7 +66,9 @@ impl World<'_> {
             && is_plain
             && !self.ensemble.aged.contains(&group);
         // The head's node outlasts its term, and a broker that knows the term to be over rightly says "vacant".
-        let mut seats = self.clients.iter().flat_map(|client| &client.seats);
+        // A drained head may step aside too.
+        let undrained = (0..self.clients.len()).filter(|&client| !self.is_drained(client));
+        let mut seats = undrained.flat_map(|client| &self.clients[client].seats);
         let is_led = head_when_asked == self.head_token(group)
             && seats.any(|seat| seat.wish.group == group && seat.term.is_some_and(|it| Some(it.0) == head_when_asked));
         if is_settled && is_led && view == View::Vacant {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use tenure_checker::Event as Record;
 use tenure_client::session::{Key, Mode};
 use tenure_core::api::{Listing, Query};
 
@@ -98,7 +99,8 @@ impl World<'_> {
             }
             Action::Reobserve => {
                 let observer = self.dice.any(0..self.observers.len())?;
-                self.unsubscribe_observer(observer).then(|| self.reconnect(observer))?;
+                self.unsubscribe_observer(observer).then(|| self.record_observer(observer, Record::Observe))?;
+                self.reconnect(observer);
             }
             Action::ReplaceClient => {
                 self.dice.one_in(2).then(|| self.client_event(client, ClientEvent::Close))?;

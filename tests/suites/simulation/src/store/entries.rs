@@ -82,7 +82,8 @@ impl Entries {
 #[derive(Debug)]
 pub struct Sent {
     broker: usize,
-    epoch: u32,
+    /// That of the view which gets the answer. A commit that crossed the loss of the view gets none.
+    epoch: Option<u32>,
     losses: u32,
     id: OpId,
     commit: Commit,
@@ -92,7 +93,7 @@ impl World<'_> {
     pub(super) fn submit_for_entries(&mut self, broker: usize, id: OpId, request: Request) {
         match request {
             Request::Commit(commit) => {
-                let epoch = self.brokers[broker].link.view.epoch;
+                let epoch = self.brokers[broker].link.view.live_epoch();
                 let sent = Sent { broker, epoch, losses: self.ensemble.losses, id, commit };
                 let delay = if self.mishap() { self.dice.span(MILLI, 2 * SECOND) } else { 0 };
                 let at = self.arrival() + delay;
@@ -129,7 +130,9 @@ impl World<'_> {
             }
         }
         let event = ViewEvent::EntriesCommitted { id, outcome, least: self.ensemble.entries.len() };
-        self.send(Event::Broker(broker, BrokerEvent::View { epoch, event }));
+        if let Some(epoch) = epoch {
+            self.send(Event::Broker(broker, BrokerEvent::View { epoch, event }));
+        }
     }
 
     /// Moves a view far enough to have seen the `least` first revisions.

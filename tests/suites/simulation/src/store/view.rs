@@ -65,6 +65,10 @@ pub struct View {
 }
 
 impl View {
+    pub(super) fn live_epoch(&self) -> Option<u32> {
+        self.is_live.then_some(self.epoch)
+    }
+
     /// Makes the next report of this shared queue a listing.
     pub(super) fn forget(&mut self, group: &GroupName) {
         self.reported.remove(group);
