@@ -146,6 +146,24 @@ def test_a_normal_exit_resigns_when_the_work_has_stopped(lab, python, work):
     assert broker.api.queue("g") == ["waiter"]
 
 
+@pytest.mark.parametrize(
+    ("form", "ending"),
+    [("lead", "SIGINT"), ("lead", "SIGTERM"), ("latch", "SIGINT"), ("select", "SIGINT"), ("every", "SIGTERM")],
+)
+def test_an_event_loop_that_shuts_down_keeps_the_term_until_its_thread_returns(lab, python, form, ending):
+    """G1, G9"""
+    broker, leader, waiter = start_leading(lab, python, "in_a_thread.py", form)
+    leader.signal(signal.Signals[ending])
+    leader.expect_line("left behind")
+    # An election in another group gives an early release the time to take effect.
+    lab.session(broker, "bystander").join("other").elected()
+    assert broker.api.queue("g") == ["leader", "waiter"]
+    leader.send("return")
+    waiter.elected()
+    assert leader.wait() == 0
+    assert broker.metrics()["tenure_lease_expiries_total"] == 0
+
+
 def test_a_normal_exit_honours_a_latchs_last_yes(lab, python):
     """G9"""
     _, leader, waiter = start_leading(lab, python, "exiting.py", "latch")

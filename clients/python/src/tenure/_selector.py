@@ -41,6 +41,7 @@ class TaskEntrant(Entrant, Generic[T]):
             self.error = self.error or (failure if isinstance(failure, Exception) else None)
             self.is_closed = True
         self.release(term)
+        yield Until(self.changes, lambda: self.is_closed or term not in self.terms)
         yield Until(self.changes, lambda: self.is_closed or not self._pause, self._pause)
         self.enter()
 

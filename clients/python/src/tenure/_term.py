@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import contextvars
 from collections.abc import Callable, Collection
-from typing import Generic, TypeVar
+from concurrent.futures import Future
+from typing import Any, Generic, TypeVar
 
 from grpc import StatusCode
 
@@ -32,6 +33,7 @@ class BaseTerm:
         self._entrant, self._key = entrant, entrant.key
         self._reason: Reason | None = None
         self._is_released = False
+        self._calls: set[Future[Any]] = set()  # What its work has running in executors. The broker waits for these too.
         entrant.terms.append(self)
 
     def is_valid(self) -> bool:
@@ -62,8 +64,12 @@ T = TypeVar("T", bound=BaseTerm)
 
 def work_here(term: T) -> T:
     """Notes that the calling thread or task does the term's work, until the term is released."""
-    _own_terms.set((*(own for own in _own_terms.get() if not own._is_released), term))
+    _own_terms.set((*terms_here(), term))
     return term
+
+
+def terms_here() -> list[BaseTerm]:
+    return [term for term in _own_terms.get() if not term._is_released]
 
 
 class Entrant:
@@ -98,16 +104,37 @@ class Entrant:
         connection.do(publish)
 
     def release(self, term: BaseTerm) -> None:
-        """Says that the term's work has returned."""
+        """Says that the term's work has returned. The broker hears of it when the work's calls have returned too.
+
+        The term turns invalid at once, since such a call may run for as long as it is valid.
+        """
 
         def release() -> None:
             if not term._is_released:
                 term._reason, term._is_released = term._reason or Reason.RESIGNED, True
-                self.terms.remove(term)
-                self.connection.session.release(now(), term._key, term.token)
-                self._changed()
+                self._hand_back(term)
 
+        if term._calls:  # The caller is done with the term, so a close from here may wait for the calls.
+            _own_terms.set(tuple(own for own in _own_terms.get() if own is not term))
         self.connection.do(release)
+
+    def hold_for(self, term: BaseTerm, call: Future[Any]) -> None:
+        """Keeps the successor waiting until the call is done, even if the term is released before that."""
+
+        def hold() -> None:
+            if not term._is_released:
+                term._calls.add(call)
+
+        def let_go() -> None:
+            if call in term._calls:
+                term._calls.remove(call)
+                if term._is_released:
+                    self._hand_back(term)
+
+        try:
+            self.connection.do(hold)
+        finally:
+            call.add_done_callback(lambda _: self.connection.do(let_go))
 
     def release_all(self) -> None:
         """Closes it, and releases the terms of work that can never return."""
@@ -180,6 +207,12 @@ class Entrant:
         self.connection.session.resign(now(), self.key)
         self._changed()
 
+    def _hand_back(self, term: BaseTerm) -> None:
+        if not term._calls:
+            self.terms.remove(term)
+            self.connection.session.release(now(), term._key, term.token)
+        self._changed()
+
     def _on_elected(self, token: int) -> None:
         raise NotImplementedError
 
@@ -217,9 +250,9 @@ class TermEntrant(Entrant, Generic[T]):
         return work_here(self._won)
 
     def resign(self) -> Steps[None]:
-        """Leaves the queue. After a term, it also waits up to a lease for the broker to confirm."""
+        """Leaves the queue. After a term that no call holds, it also waits up to a lease for the broker to confirm."""
         self._give_up()
-        if self._won and may_wait_for(self.connection, ()):
+        if self._won and not self._won._calls and may_wait_for(self.connection, ()):
             yield Until(self.changes, self.is_settled, self.connection.options.config.lease / SECOND)
 
     def is_finished(self) -> bool:
@@ -261,7 +294,7 @@ class TermEntrant(Entrant, Generic[T]):
 
 def may_wait_for(connection: Connection, entrants: Collection[Entrant]) -> bool:
     """False in those entrants' own work, in a forked child, and in a signal handler that interrupts the client."""
-    in_own_work = any(not term._is_released and term._entrant in entrants for term in _own_terms.get())
+    in_own_work = any(term._entrant in entrants and term in term._entrant.terms for term in _own_terms.get())
     return not (in_own_work or connection.is_forked() or connection.is_locked_here())
 
 

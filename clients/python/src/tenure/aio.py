@@ -2,6 +2,9 @@
 
 Renewals run on a thread, so a busy event loop ends no term. They stop while the loop has hung for 10 s or for two
 leases, whichever is longer.
+
+What a term's work starts with `asyncio.to_thread` or `run_in_executor` holds the term until it has returned, even if
+the work is cancelled.
 """
 
 from __future__ import annotations
@@ -19,6 +22,7 @@ from google.protobuf.message import Message
 from tenure import _checkpoint
 from tenure._base import AnyEntrant, BaseClient
 from tenure._closing import close
+from tenure._executors import follow_calls
 from tenure._latch import BaseLatch, LatchEntrant
 from tenure._mailbox import Listener, Submit
 from tenure._observer import BaseObserver, S
@@ -206,8 +210,10 @@ class Client(BaseClient, _Closing):
 
     def _enter(self, entrant: AnyEntrant) -> AnyEntrant:
         self._connection.check()
+        loop = asyncio.get_running_loop()
+        follow_calls(loop)
         with self._connection.lock:
-            self._connection.watchdog.watch(asyncio.get_running_loop(), entrant)
+            self._connection.watchdog.watch(loop, entrant)
         return super()._enter(entrant)
 
 

@@ -1,5 +1,8 @@
 import asyncio
+import threading
 import time
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing import get_context
 
 import pytest
 
@@ -192,5 +195,100 @@ def test_a_cancelled_task_saves_its_position_for_the_next_holder_of_its_slot(gro
         assert await latch.wait() and latch.slot == 0
         await latch.close()
         assert latch.slot is None
+
+    run(scenario)
+
+
+@pytest.mark.parametrize("form", ["select", "spread"])
+@pytest.mark.parametrize("executor", ["default", "own"])
+def test_a_cancelled_tasks_thread_holds_the_term(group, form, executor):
+    """G1, G9"""
+    may_return = threading.Event()
+
+    async def scenario(client, rival):
+        loop, log = asyncio.get_running_loop(), asyncio.Queue()
+
+        def work(term):
+            loop.call_soon_threadsafe(log.put_nowait, term)
+            may_return.wait(10)
+
+        async def task(term):
+            await (asyncio.to_thread(work, term) if executor == "default" else loop.run_in_executor(pool, work, term))
+
+        selector = client.select(group, task) if form == "select" else client.spread(group, 1, task)
+        term = await log.get()
+        closing = asyncio.create_task(selector.close())
+        assert not (await asyncio.wait([closing], timeout=0.2))[0]
+        assert await rival.check_token(term.group, term.token)
+        may_return.set()
+        await closing
+        assert not await rival.check_token(term.group, term.token)
+
+    with ThreadPoolExecutor() as pool:
+        run(scenario)
+
+
+def test_a_selector_queues_again_when_the_thread_that_it_left_has_returned(group):
+    """G1"""
+    may_return = threading.Event()
+
+    async def scenario(client, rival):
+        terms = asyncio.Queue()
+
+        async def task(term):
+            asyncio.get_running_loop().run_in_executor(None, may_return.wait, 10)
+            terms.put_nowait(term)
+
+        client.select(group, task)
+        await (await terms.get()).wait()
+        successor = await queue_up(rival, group)
+        assert [member.id for member in await client.participants(group)] == ["client", "rival"]
+        may_return.set()
+        await successor.wait()
+        await successor.close()
+        await terms.get()
+
+    run(scenario)
+
+
+def test_a_thread_that_was_left_behind_may_close_the_client(group):
+    may_close = threading.Event()
+
+    async def scenario(client, rival):
+        loop, latch, threads = asyncio.get_running_loop(), client.latch(group), []
+
+        def close():
+            may_close.wait(10)
+            asyncio.run_coroutine_threadsafe(client.close(), loop).result(10)
+
+        async def work(term):
+            threads.append(asyncio.create_task(asyncio.to_thread(close)))
+            await asyncio.sleep(0)
+
+        await latch.wait()
+        await latch.run_if_leader(work)
+        may_close.set()
+        await threads[0]
+
+    run(scenario)
+
+
+def test_calls_that_never_ran_or_are_not_the_terms_hold_nothing(group):
+    """G5"""
+    may_return = threading.Event()
+
+    async def scenario(client, rival):
+        loop = asyncio.get_running_loop()
+        loop.set_default_executor(ThreadPoolExecutor(1))
+        other = loop.run_in_executor(None, may_return.wait, 10)
+        async with client.lead(group):
+            loop.run_in_executor(None, pytest.fail, "it was cancelled").cancel()
+            with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+                assert await loop.run_in_executor(pool, abs, -1) == 1
+            with pytest.raises(RuntimeError, match="after shutdown"):
+                loop.run_in_executor(pool, abs, -1)
+        await rival.latch(group).wait()
+        may_return.set()
+        assert await other
 
     run(scenario)
