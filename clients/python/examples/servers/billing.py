@@ -3,12 +3,15 @@
 import os
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
 
 
 def bill(token: int, tick: datetime) -> None:
     say(f"began {tick.isoformat()} with token {token}")
     time.sleep(0.3)
+    with ThreadPoolExecutor() as pool:  # This fails once Python has begun to exit, so the servers close their clients.
+        pool.submit(time.sleep, 0.01).result()
     say(f"ended {tick.isoformat()} with token {token}")
 
 

@@ -9,8 +9,8 @@ from grpc import StatusCode
 from tenure._error import TenureError
 
 ADVICE = (
-    "make the client in the worker: under gunicorn, put "
-    "`def post_worker_init(worker): tenure.Client().every(GROUP, SECONDS, job)` in gunicorn.conf.py"
+    "make the client in the worker: under gunicorn, "
+    "make it in the `post_worker_init` hook of gunicorn.conf.py, and close it in `worker_exit`"
 )
 
 
