@@ -113,6 +113,10 @@ async fn a_heartbeat_defeats_a_fence_for_an_older_stamp(new_home: fn() -> Home) 
     alive.beat().await;
     assert_eq!(other.clear(outdated, LONG).await, Clearance::Failed);
     alive.beat().await;
+    // Nor does the older stamp count once the owner has been fenced, since the nodes' horizons run from the last one.
+    let latest = other.records(false).await[0];
+    assert_eq!(other.clear(latest, Duration::ZERO).await, Clearance::Until(base()));
+    assert_eq!(other.clear(outdated, LONG).await, Clearance::Failed);
     assert_eq!(other.has(&node).await, [true]);
 }
 

@@ -83,7 +83,9 @@ impl World<'_> {
                     self.count("owners fenced");
                     return self.send(Event::Store(StoreEvent::Owner { broker, generation, op }));
                 }
-                Some(&mut (record, of)) if record.is_fenced => Some(Answer::Cleared(name, self.clear(name, of, up_to))),
+                Some(&mut (record, of)) if record.stamp == stamp => {
+                    Some(Answer::Cleared(name, self.clear(name, of, up_to)))
+                }
                 Some(_) => Some(Answer::Cleared(name, Clearance::Failed)),
                 None => Some(Answer::Cleared(name, Clearance::Done)),
             },
