@@ -103,7 +103,9 @@ impl Broker {
     }
 
     pub(super) fn elect(&mut self, group: &GroupName) {
-        let orders = election::obey(Scene { mirror: &self.mirror, candidacies: &self.candidacies }.line(group));
+        let scene = Scene { mirror: &self.mirror, candidacies: &self.candidacies };
+        let orders = election::obey(scene.line(group));
+        self.carry_out(group, sets::follow_evictions(scene, group, &orders));
         self.carry_out(group, orders);
         let moves = self.parking.decide(Scene { mirror: &self.mirror, candidacies: &self.candidacies }.line(group));
         self.carry_out(group, moves);
@@ -157,7 +159,8 @@ impl Broker {
     pub(super) fn on_history(&mut self, act: impl FnOnce(&mut History, &mut history::Context)) {
         let Self { effects, mirror, continuity, candidacies, history, .. } = self;
         let wall = continuity.wall_time(effects.now()) / 1000;
-        act(history, &mut history::Context { mirror, candidacies, effects, wall });
+        let token_offset = continuity.cluster().map_or(0, |cluster| cluster.token_offset);
+        act(history, &mut history::Context { mirror, candidacies, effects, wall, token_offset });
     }
 
     pub(super) fn on_queries(&mut self, act: impl FnOnce(&mut Queries, &mut queries::Context)) {

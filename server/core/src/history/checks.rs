@@ -52,6 +52,8 @@ pub(super) struct Departure {
     /// Since when the node had been the head.
     pub head_since: Millis,
     pub has_emptied: bool,
+    /// The node was the last on the roster of the group's set, which had had members since `head_since`.
+    pub is_from_roster: bool,
 }
 
 #[derive(Default)]
@@ -160,12 +162,15 @@ impl Check {
 
     /// Whether the last head stood there for a good while after the last term, and went without having led.
     fn finds_deserted(self, record: &Record) -> bool {
-        let (Some(Departure { head_since, .. }), Some(last)) = (self.departure, record.terms.last()) else {
+        let (Some(Departure { head_since, is_from_roster, .. }), Some(last)) = (self.departure, record.terms.last())
+        else {
             return false;
         };
         // An evicted leader's own node stays for a lease after its term.
         let Some((ended, Ending::Seen(reason))) = last.ended else { return false };
-        let has_stood = head_since + 2 * SKEW <= self.at && last.began < head_since && ended <= head_since + SKEW;
+        let came_next = is_from_roster || (last.began < head_since && ended <= head_since + SKEW);
+        let waited_since = if is_from_roster { head_since.max(ended) } else { head_since };
+        let has_stood = came_next && waited_since + 2 * SKEW <= self.at;
         has_stood && reason != Reason::Evicted && record.alarm().is_none()
     }
 

@@ -6,7 +6,7 @@ use super::term::{Millis, Term, TermKey};
 use crate::{
     effects::Effects,
     limits,
-    names::{GroupName, Sequence},
+    names::{GroupName, Origin, Sequence},
     store::{Op, OpId, Path, Reading},
 };
 
@@ -17,6 +17,22 @@ pub(super) struct Arrival {
     pub at: Millis,
     /// This broker did not see the node's predecessor go, so the node may have led for longer.
     pub was_there: bool,
+    /// The token offset that is in force.
+    pub offset: u64,
+    /// That of the next of Tenure's nodes in the queue.
+    pub follower: Option<Origin>,
+}
+
+impl Arrival {
+    /// A number above the tokens of all earlier terms, and below those of all later ones. Offsets only rise, and the
+    /// follower may have got its token before the latest rise.
+    fn rank(&self, czxid: u64) -> u64 {
+        match self.follower {
+            Some(Origin::Created { offset }) => czxid.saturating_add(offset.min(self.offset)),
+            Some(Origin::Adopted { token }) => czxid.saturating_add(self.offset).min(token.saturating_sub(1)),
+            Some(Origin::Parked) | None => czxid.saturating_add(self.offset),
+        }
+    }
 }
 
 /// One read is under way at a time, and a group's later head replaces one that has yet to be read.
@@ -43,10 +59,12 @@ impl Foreigners {
     /// The terms that the answer shows. A node that went before it could be read is left out.
     pub fn read(&mut self, id: OpId, readings: &[Reading]) -> Vec<(GroupName, Term)> {
         let arrivals = self.reading.take_if(|(op, _)| *op == id).into_iter().flat_map(|(_, arrivals)| arrivals);
-        let term = |((_, Arrival { group, place, at, was_there }), reading): (_, &Reading)| {
+        let term = |((_, arrival), reading): ((_, Arrival), &Reading)| {
             let Reading::Found { data, czxid } = reading else { return None };
+            let (rank, Arrival { group, place, at: began, was_there: began_earlier, .. }) =
+                (arrival.rank(*czxid), arrival);
             let key = TermKey::Foreign { czxid: *czxid, place: place.0 };
-            Some((group, Term { key, id: label(data), began: at, began_earlier: was_there, ended: None, attempt: 0 }))
+            Some((group, Term { key, rank, id: label(data), began, began_earlier, ended: None, attempt: 0 }))
         };
         arrivals.zip(readings).filter_map(term).collect()
     }
@@ -68,6 +86,15 @@ fn label(data: &str) -> Box<str> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_foreign_term_ranks_below_a_follower_whose_token_is_from_before_the_offset_rose() {
+        let (group, place) = (GroupName::new("/g").unwrap(), Sequence(0));
+        let rank =
+            |follower| Arrival { group: group.clone(), place, at: 0, was_there: false, offset: 900, follower }.rank(5);
+        let followers = [None, Some(Origin::Created { offset: 100 }), Some(Origin::Adopted { token: 107 })];
+        assert_eq!(followers.map(rank), [905, 105, 106]);
+    }
 
     #[test]
     fn a_foreign_id_cannot_add_a_line_to_a_page_or_fill_it() {

@@ -12,6 +12,7 @@ mod foreign;
 mod pace;
 mod page;
 mod questions;
+mod rosters;
 mod scribe;
 mod term;
 mod vigil;
@@ -23,6 +24,7 @@ use self::{
     foreign::{Arrival, Foreigners},
     page::PageNumber,
     questions::Questions,
+    rosters::Rosters,
     scribe::Scribe,
     vigil::Vigil,
 };
@@ -81,6 +83,7 @@ pub(crate) struct Context<'a> {
     pub candidacies: &'a Candidacies,
     pub effects: &'a mut Effects,
     pub wall: Millis,
+    pub token_offset: u64,
 }
 
 pub(crate) struct History {
@@ -89,6 +92,7 @@ pub(crate) struct History {
     checks: Checks,
     vigil: Vigil,
     foreigners: Foreigners,
+    rosters: Rosters,
     questions: Questions,
 }
 
@@ -96,8 +100,8 @@ pub(crate) struct History {
 impl History {
     /// Terms are kept for `age` after their end. With `None`, history is neither written nor read.
     pub fn new(age: Option<Duration>, nonce: u64) -> Self {
-        let (checks, vigil, foreigners, questions) = Default::default();
-        Self { scribe: age.map(|age| Scribe::new(age, nonce)), checks, vigil, foreigners, questions }
+        let (checks, vigil, foreigners, rosters, questions) = Default::default();
+        Self { scribe: age.map(|age| Scribe::new(age, nonce)), checks, vigil, foreigners, rosters, questions }
     }
 
     /// Looks at a group that has changed, before the mirror notes its new head.
@@ -111,6 +115,7 @@ impl History {
             return;
         }
         self.scribe.iter_mut().for_each(|scribe| scribe.pace.note_change());
+        self.rosters.review(name, &mut self.checks, cx);
         let head = match Sight::of(name, cx.mirror) {
             Sight::Head(head) => Some(head),
             Sight::Empty => None,
@@ -126,11 +131,13 @@ impl History {
         }
         if let Some((_, since)) = earlier.filter(|_| head.is_none() || local.is_some() || name.is_shared()) {
             let head_since = cx.wall.saturating_sub((now - since).as_millis() as u64);
-            self.checks.schedule(name, Some(Departure { head_since, has_emptied: head.is_none() }), now, cx.wall);
+            let departure = Departure { head_since, has_emptied: head.is_none(), is_from_roster: false };
+            self.checks.schedule(name, Some(departure), now, cx.wall);
         }
         if let Some(head) = head.filter(|head| name.is_shared() && head.claim().is_none() && self.scribe.is_some()) {
-            let arrival =
-                Arrival { group: name.clone(), place: head.sequence, at: cx.wall, was_there: earlier.is_none() };
+            let follower = line.group.queue().in_line().find_map(|node| Some(node.claim()?.origin));
+            let (group, place, was_there) = (name.clone(), head.sequence, earlier.is_none());
+            let arrival = Arrival { group, place, at: cx.wall, was_there, offset: cx.token_offset, follower };
             self.foreigners.arrive(line.group.node_path(name, head), arrival);
         }
     }
@@ -165,7 +172,8 @@ impl History {
         };
         if let Some((began_earlier, ended)) = facts {
             let (key, id, attempt) = (TermKey::Token(record.token), record.id.as_str().into(), record.attempt);
-            self.add(&record.group, &Term { key, id, began: cx.wall, began_earlier, ended, attempt }, cx);
+            let term = Term { key, rank: record.token, id, began: cx.wall, began_earlier, ended, attempt };
+            self.add(&record.group, &term, cx);
         }
         cx.effects.notify(Notice::Term(record));
     }

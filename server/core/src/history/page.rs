@@ -164,10 +164,10 @@ struct TermLine<'a>(&'a Term);
 
 impl fmt::Display for TermLine<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Term { key, id, began, began_earlier, ended, attempt } = self.0;
+        let Term { key, rank, id, began, began_earlier, ended, attempt } = self.0;
         match key {
             TermKey::Token(token) => write!(f, "T\t{token}\t{attempt}\t")?,
-            TermKey::Foreign { czxid, place } => write!(f, "T\t{czxid}.{place}\t{attempt}\t")?,
+            TermKey::Foreign { czxid, place } => write!(f, "T\t{czxid}.{place}.{rank}\t{attempt}\t")?,
         }
         if *began_earlier {
             f.write_char('<')?;
@@ -187,11 +187,14 @@ fn parse_dropped(times: &str) -> Option<Dropped> {
 fn parse_term(fields: &str) -> Option<Term> {
     let mut fields = fields.splitn(6, '\t');
     let [key, attempt, began, ended, ending, id] = std::array::from_fn(|_| fields.next());
+    let (key, rank) = match key?.split('.').map(|it| it.parse().ok()).collect::<Option<Vec<u64>>>()?[..] {
+        [token] => (TermKey::Token(token), token),
+        [czxid, place, rank] => (TermKey::Foreign { czxid, place: place.try_into().ok()? }, rank),
+        _ => return None,
+    };
     Some(Term {
-        key: match key?.split_once('.') {
-            Some((czxid, place)) => TermKey::Foreign { czxid: czxid.parse().ok()?, place: place.parse().ok()? },
-            None => TermKey::Token(key?.parse().ok()?),
-        },
+        key,
+        rank,
         id: id?.into(),
         began: began?.trim_start_matches('<').parse().ok()?,
         began_earlier: began?.starts_with('<'),
@@ -218,7 +221,7 @@ mod tests {
 
     #[test]
     fn the_stored_format_stays_as_it_is() {
-        let text = "tenure-history 1\nD\t5\t6\nG\ta b\nT\t7\t1\t10\t20\texpired\t\nM\tdismissed\nG\tz\nT\t9.4\t0\t<30\t\t\té\n";
+        let text = "tenure-history 1\nD\t5\t6\nG\ta b\nT\t7\t1\t10\t20\texpired\t\nM\tdismissed\nG\tz\nT\t9.4.12\t0\t<30\t\t\té\n";
         assert_eq!(parse(text).unwrap().to_string(), text);
         assert_eq!(PageNumber::of(&GroupName::new("a").unwrap()).key().name, "120");
     }

@@ -35,6 +35,9 @@ pub enum Ending {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Term {
     pub key: TermKey,
+    /// Orders the terms even where the brokers' clocks disagree. It is the token, or for a foreign term a number between
+    /// the tokens of its neighbours.
+    pub(super) rank: u64,
     pub id: Box<str>,
     pub began: Millis,
     /// Nobody recorded the term's beginning, so `began` is only when it was first seen.
@@ -116,11 +119,6 @@ impl Term {
         if let TermKey::Token(token) = self.key { Some(token) } else { None }
     }
 
-    /// Tokens order terms even where the brokers' clocks disagree.
-    fn precedes(&self, other: &Self) -> bool {
-        self.token().zip(other.token()).map_or(self.began <= other.began, |(own, other)| own < other)
-    }
-
     fn absorb(&mut self, other: &Self) {
         (self.began_earlier, self.began) = (self.began_earlier, self.began).min((other.began_earlier, other.began));
         if other.attempt > self.attempt {
@@ -140,7 +138,7 @@ impl Record {
         if let Some(known) = self.terms.iter_mut().rfind(|known| known.key == term.key) {
             return known.absorb(term);
         }
-        let place = self.terms.iter().rposition(|known| known.precedes(term)).map_or(0, |place| place + 1);
+        let place = self.terms.iter().rposition(|known| known.rank <= term.rank).map_or(0, |place| place + 1);
         if place == self.terms.len() {
             self.mark = None;
         }
@@ -187,7 +185,7 @@ pub(super) mod tests {
     const EXPIRED: Ending = Ending::Seen(Reason::Expired);
 
     pub fn term(token: u64, began: Millis, ended: Option<(Millis, Ending)>) -> Term {
-        Term { key: TermKey::Token(token), id: "a".into(), began, began_earlier: false, ended, attempt: 1 }
+        Term { key: TermKey::Token(token), rank: token, id: "a".into(), began, began_earlier: false, ended, attempt: 1 }
     }
 
     /// The record that the reports give, which must not depend on their order or on repetition.

@@ -149,7 +149,7 @@ fn is_successor(line: Line, node: &Node, leader: Handle) -> bool {
 
 /// Whether a candidate that is not drained could take the group from this leader.
 fn has_taker(scene: Scene, line: Line, leader: Handle) -> bool {
-    line.by_rank().any(|node| is_successor(line, node, leader)) || sets::has_taker_elsewhere(scene, line)
+    line.by_rank().any(|node| is_successor(line, node, leader)) || sets::has_taker(scene, line)
 }
 
 pub struct Undrain {

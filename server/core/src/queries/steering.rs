@@ -111,7 +111,12 @@ impl Steering {
                     Ok(replacement.map_or((Ask::Evict, handle), |member| (Ask::Stand(Summons::Eviction), member)))
                 }),
             };
+        let is_on_roster = |handle| line.group.queue().latest_of(handle).is_some_and(Node::is_member);
         match plan {
+            Ok((Ask::Lead(_), handle)) if is_on_roster(handle) => {
+                let message = format!("the successor is a member of the set {0:?}, so it never leads {0:?}", line.name);
+                Step::Answer(Err(Code::FailedPrecondition.because(message)))
+            }
             Ok((ask, handle)) => self.write(Request { ask, handle, nonce: *nonce }),
             Err(refusal) => Step::Answer(Err(refusal)),
         }

@@ -17,13 +17,14 @@ mod vacancies;
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     mem,
+    ops::Bound,
     time::Duration,
 };
 
-use self::{board::Board, homes::Homes, set::Set};
+use self::{board::Board, homes::Homes, roster::Roster, set::Set};
 pub use self::{
-    roster::{Census, Member, has_taker_elsewhere, is_roster, set_of},
-    succession::review,
+    roster::{Census, Member, has_taker, is_roster, set_of},
+    succession::{follow_evictions, review},
 };
 use crate::{
     Code, Invariant, Time,
@@ -105,11 +106,25 @@ impl Sets {
                 format!("the members of {set:?} use it for {has}, so it cannot have {lacks} until they have left");
             return Err(News::RefusedForNow(Code::FailedPrecondition.because(message)));
         }
+        if let Some((outer, inner)) = self.clash(set, wanted.count, scene) {
+            let message = format!("{inner:?} cannot be a set while it is one of the groups of the set {outer:?}");
+            return Err(News::RefusedForNow(Code::FailedPrecondition.because(message)));
+        }
         if self.asked.get(&key.session).unwrap_or(&0) + shards_of(wanted) > limits::SHARDS_PER_SESSION {
             let message = format!("a session's sets may have {} shards together", limits::SHARDS_PER_SESSION);
             return Err(News::RefusedForNow(Code::ResourceExhausted.because(message)));
         }
         Ok(())
+    }
+
+    /// The two sets of which one would have the other's roster for a shard. Nobody could lead that shard.
+    fn clash(&self, set: &GroupName, count: u32, scene: Scene) -> Option<(GroupName, GroupName)> {
+        let outer = set_of(scene, set).filter(|(outer, shard)| *shard < Roster::read(scene.line(outer)).count());
+        let prefix = format!("{set}/");
+        let later = self.known.range::<str, _>((Bound::Included(&*prefix), Bound::Unbounded));
+        let is_shard = |name: &&GroupName| name.as_shard().is_some_and(|it| it.0 == set.as_str() && it.1 < count);
+        let inner = later.take_while(|name| name.as_str().starts_with(&prefix)).find(is_shard);
+        outer.map(|(outer, _)| (outer, set.clone())).or_else(|| Some((set.clone(), inner?.clone())))
     }
 
     fn add_member(&mut self, key: Key, join: &Join, membership: Membership, cx: &mut Context) {

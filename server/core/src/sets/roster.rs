@@ -46,18 +46,17 @@ pub fn set_of(scene: Scene, group: &GroupName) -> Option<(GroupName, u32)> {
     Some((GroupName::new(set).ok().filter(|set| is_roster(scene.mirror.group(set)))?, shard))
 }
 
-/// Whether the group is a shard or a slot that an undrained member on another host than its leader's could take.
-pub fn has_taker_elsewhere(scene: Scene, shard: Line) -> bool {
+/// Whether the group is a shard or a slot that an undrained member could take from its leader.
+pub fn has_taker(scene: Scene, shard: Line) -> bool {
     let Some(((set, number), stake)) = set_of(scene, shard.name).zip(shard.head().and_then(Node::stake)) else {
         return false;
     };
     let roster = scene.line(&set);
-    let holder = Member::find(roster, stake.member);
-    let is_elsewhere = |it: &Member| !it.is_drained && holder.is_none_or(|holder| holder.home.host != it.home.host);
+    let is_other = |it: &Member| !it.is_drained && it.id() != stake.member;
     let mut members = roster.by_rank().filter_map(|node| Member::of(roster, node));
     // A member that holds a slot cannot take another, and only a census shows who does.
-    match members.find(|member| is_elsewhere(member) && number < member.membership.count) {
-        Some(member) if member.membership.slots => Census::take(scene, &set).takers(number, None).any(is_elsewhere),
+    match members.find(|member| is_other(member) && number < member.membership.count) {
+        Some(member) if member.membership.slots => Census::take(scene, &set).takers(number, None).any(is_other),
         found => found.is_some(),
     }
 }
@@ -118,7 +117,7 @@ impl Census {
         let roster = Roster::read(scene.line(set));
         let (mut shares, mut led) = (vec![0; roster.members.len()], 0);
         for (_, name) in shards(scene, set) {
-            let Some(head) = scene.line(&name).head() else { continue };
+            let Some(head) = scene.line(&name).head().filter(|head| !head.is_member()) else { continue };
             led += 1;
             if let Some(index) = head.stake().and_then(|stake| roster.index_of(stake.member)) {
                 shares[index] += 1;

@@ -6,12 +6,12 @@
 //! Invariant: a shard's leader is asked to stop only when its heir is in the queue. Any other member that waits there
 //! has lost a race, and is dismissed.
 
-use super::roster::Member;
+use super::roster::{self, Member};
 use crate::{
     api::{News, Reason},
     candidacies::Phase,
     election::{Decision, Decisions, Line, Scene},
-    names::{GroupName, Intent, Node, Urgency},
+    names::{GroupName, Intent, MemberId, Node, Urgency},
 };
 
 /// The member's candidacy that the shard is about to go to.
@@ -69,4 +69,21 @@ pub fn review(scene: Scene, group: &GroupName) -> Decisions {
         decisions.push(Decision::AskToStop(key, reason, Urgency::Patient));
     }
     decisions
+}
+
+/// Asks the shards of the members that these `orders` evict from a roster to stop, so that their terms end as evictions
+/// and are shown as being waited for.
+pub fn follow_evictions(scene: Scene, set: &GroupName, orders: &Decisions) -> Decisions {
+    let evicted = orders.iter().filter_map(|order| match order {
+        Decision::Dismiss(key, News::Lost(Reason::Evicted)) => scene.candidacies.get(*key),
+        _ => None,
+    });
+    let members: Vec<_> = evicted.filter(|it| it.is_on_roster()).map(|it| MemberId::from(it.entry().handle)).collect();
+    let shards = if members.is_empty() { Vec::new() } else { roster::shards(scene, set) };
+    let ask = |(_, name): (u32, GroupName)| {
+        let shard = scene.line(&name);
+        let head = shard.head().filter(|head| head.stake().is_some_and(|stake| members.contains(&stake.member)))?;
+        Some(Decision::AskToStop(shard.local(head)?.0, Reason::Evicted, Urgency::Patient))
+    };
+    shards.into_iter().filter_map(ask).collect()
 }

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, mem, time::Duration};
 
 use tenure_core::{
     api::{Command, Interest, Join, News, Notice, Part, Query, Reply},
-    names::{Handle, Membership},
+    names::{Handle, Host, Membership},
     store::Event,
 };
 
@@ -56,8 +56,9 @@ impl Fleet {
         Self { terms: 0, ..fleet }
     }
 
-    fn enrol(&mut self, set: &str, id: char, count: u32, slots: bool) {
-        let (stream, id) = (self.stage.open(id as usize % self.stage.brokers.len(), 1), id.to_string());
+    fn enrol(&mut self, set: &str, id: impl ToString, count: u32, slots: bool) {
+        let id = id.to_string();
+        let stream = self.stage.open(id.bytes().map(usize::from).sum::<usize>() % self.stage.brokers.len(), 1);
         let join = Join { part: Part::Member(Membership { count, slots }), ..candidate_in(set, &id) };
         self.stage.send(stream, Command::Join { number: 1, join: Ok(join), standing: None });
         let (set, shards) = (set.into(), BTreeMap::new());
@@ -286,4 +287,63 @@ fn g5_a_member_that_kept_losing_the_race_for_a_shard_takes_it_as_soon_as_it_is_v
     fleet.quit(0);
     fleet.run(LEASE / 5);
     assert_eq!(fleet.leads(), [[0, 1]]);
+}
+
+#[test]
+fn a_set_cannot_be_a_shard_of_another() {
+    for [first, second] in [["set", "set/1"], ["set/1", "set"]] {
+        let mut fleet = Fleet::new(2);
+        fleet.enrol(first, 'a', 2, false);
+        fleet.moves();
+        fleet.enrol(second, 'b', 2, false);
+        assert_eq!(fleet.stage.heard(fleet.members[1].stream), "refused for now FailedPrecondition");
+    }
+}
+
+#[test]
+fn a_transfer_to_a_member_on_a_roster_is_refused_and_stops_nobody() {
+    let mut fleet = Fleet::new(2);
+    let plain = fleet.stage.join(0, candidate_in("set", "plain"));
+    fleet.enrol("set", 'a', 2, false);
+    fleet.stage.ask(0, Query::Transfer { group: group("set"), to: Some("a".into()), force: false, timeout: LEASE });
+    assert_eq!([fleet.stage.answers(), fleet.stage.heard(plain)], ["FailedPrecondition", "elected 1"]);
+}
+
+#[test]
+fn the_shards_of_an_evicted_member_are_asked_to_stop_as_evicted() {
+    let mut fleet = Fleet::of(1, 2, false);
+    fleet.stage.ask(0, Query::Evict { group: group("set"), candidate: "a".into(), timeout: LEASE });
+    assert!(fleet.stage.heard(fleet.members[0].stream).ends_with("stop evicted, stop evicted, lost evicted"));
+}
+
+#[test]
+fn a_drain_waits_for_the_shards_that_a_member_with_a_similar_id_can_take() {
+    let mut fleet = Fleet::new(2);
+    ["fd00::1:10", "fd00::2:11"].into_iter().for_each(|id| fleet.enrol("set", id, 4, false));
+    fleet.moves();
+    fleet.members[0].manner = Manner::Stubborn;
+    fleet.stage.ask(0, Query::Drain { host: Host::new("fd00::1").unwrap(), timeout: LEASE / 2 });
+    fleet.run(LEASE);
+    assert_eq!(fleet.stage.answers(), "DeadlineExceeded");
+}
+
+#[test]
+fn a_set_whose_last_member_dies_before_it_takes_a_vacant_shard_is_an_alarm() {
+    for (slots, is_dead) in [(false, true), (true, true), (false, false), (true, false)] {
+        let mut fleet = Fleet { stage: Stage::with(2, 10_000, Some(1000 * LEASE)), ..Fleet::new(0) };
+        for id in ['a', 'b'] {
+            fleet.enrol("set", id, 1, slots);
+            fleet.run(LEASE);
+        }
+        fleet.quit(0);
+        if is_dead {
+            fleet.members.clear();
+        } else {
+            fleet.run(LEASE);
+            fleet.quit(0);
+        }
+        fleet.run(2 * LEASE);
+        let alarms = fleet.stage.brokers.iter().map(|broker| broker.core.stats().leaderless_groups);
+        assert_eq!(alarms.collect::<Vec<_>>(), [usize::from(is_dead); 2]);
+    }
 }
