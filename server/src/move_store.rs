@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 use crate::{
     duration,
     store::{
-        Events, Store,
+        Events, LONGEST_WAIT_MS, Store,
         options::{Choice, StoreOptions},
     },
 };
@@ -51,7 +51,7 @@ pub struct ImportOptions {
     #[arg(long)]
     replace: bool,
 
-    /// How long to elect nobody. It must be at least the longest lease that any client had [default: the longest that the old store allowed]
+    /// How long to elect nobody. It must be at least the longest lease that any client had [default: as long as the old store's leases may still run]
     #[arg(long, value_name = "DURATION", value_parser = duration::positive)]
     wait: Option<Duration>,
 
@@ -74,12 +74,15 @@ pub fn export(ExportOptions { file, store }: ExportOptions) -> anyhow::Result<()
         let choice = store.choose()?;
         // This fails if there is no such store, where starting it would make one.
         choice.raise_tokens(0, false).await?;
+        let longest_lease = choice.longest_lease().await?;
         let mut visit = Visit::begin(choice).await?;
         let mut entries = BTreeMap::<String, BTreeMap<_, _>>::new();
         for (key, entry) in visit.entries().await? {
             entries.entry(key.collection.name().into()).or_default().insert(key.name, entry.data);
         }
-        let wait_ms = if visit.has_nodes { visit.max_lease.as_millis().try_into()? } else { 0 };
+        let for_nodes = if visit.has_nodes { longest_lease } else { Duration::ZERO };
+        // The record's wait is for leases whose nodes the store has forgotten, as it does when it proves to be a copy.
+        let wait_ms = for_nodes.max(visit.cluster()?.wait.length).as_millis().try_into()?;
         let highest_token = visit.next_token().await?;
         visit.store.close(false)?;
         anyhow::Ok(Export { format: FORMAT, highest_token, wait_ms, entries })
@@ -96,7 +99,8 @@ pub fn export(ExportOptions { file, store }: ExportOptions) -> anyhow::Result<()
 
 pub fn import(ImportOptions { file, replace, wait, store }: ImportOptions) -> anyhow::Result<()> {
     let export = Export::read(&file).with_context(|| format!("cannot use {}", file.display()))?;
-    let wait = wait.unwrap_or(Duration::from_millis(export.wait_ms.into()).min(limits::LONGEST_LEASE));
+    let wait = wait.unwrap_or(Duration::from_millis(export.wait_ms.into()));
+    ensure!(wait.as_millis() <= LONGEST_WAIT_MS.into(), "the wait can be a day at most; give a shorter --wait");
     let wanted = export.by_key()?;
     tokio::runtime::Runtime::new()?.block_on(async {
         let choice = store.choose()?;
@@ -176,7 +180,7 @@ struct Visit {
     events: Events,
     last_id: OpId,
     cluster: Option<Cluster>,
-    max_lease: Duration,
+    is_ready: bool,
     is_shared: bool,
     is_live: bool,
     has_nodes: bool,
@@ -185,9 +189,9 @@ struct Visit {
 impl Visit {
     async fn begin(choice: Choice) -> anyhow::Result<Self> {
         let (store, events) = choice.start(limits::DEFAULT_LEASE)?;
-        let (last_id, cluster, max_lease, is_shared, is_live, has_nodes) = Default::default();
-        let mut visit = Self { store, events, last_id, cluster, max_lease, is_shared, is_live, has_nodes };
-        while !visit.is_live || visit.max_lease.is_zero() {
+        let (last_id, cluster, is_ready, is_shared, is_live, has_nodes) = Default::default();
+        let mut visit = Self { store, events, last_id, cluster, is_ready, is_shared, is_live, has_nodes };
+        while !visit.is_live || !visit.is_ready {
             visit.next_events().await?;
         }
         if visit.is_shared {
@@ -204,7 +208,7 @@ impl Visit {
             timeout(PATIENCE, self.events.recv()).await.ok().flatten().context("the store does not answer")??;
         for event in &events {
             match event {
-                Event::Ready { max_lease } => self.max_lease = *max_lease,
+                Event::Ready { .. } => self.is_ready = true,
                 Event::Owner(owner::Event::Registered(_)) => self.is_shared = true,
                 Event::Record(sighting) => self.cluster = Some(sighting.cluster.clone()),
                 Event::Listing { names, .. } => self.has_nodes |= !names.is_empty(),

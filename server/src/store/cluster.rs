@@ -11,7 +11,7 @@ use tenure_core::{
 
 const FORMAT: u32 = 1;
 /// Far above any lease or ZooKeeper session that a wait could be for.
-const LONGEST_WAIT_MS: u64 = 24 * 3600 * 1000;
+pub const LONGEST_WAIT_MS: u64 = 24 * 3600 * 1000;
 /// Leaves room for later waits, each of which is named by a higher time.
 const LATEST_TIME: WallTime = 1 << 62;
 

@@ -9,6 +9,8 @@ pub mod zookeeper;
 use tenure_core::store::{Event, Op};
 use tokio::sync::mpsc;
 
+pub use self::cluster::LONGEST_WAIT_MS;
+
 /// A store's events, in batches. An error is a fault that waiting cannot cure.
 pub type Events = mpsc::UnboundedReceiver<anyhow::Result<Vec<Event>>>;
 

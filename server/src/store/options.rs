@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, anyhow, ensure};
-use tenure_core::owner::DEFAULT_OUTAGE;
+use tenure_core::{limits, owner::DEFAULT_OUTAGE};
 
 use super::{
     Events, Store,
@@ -76,6 +76,18 @@ impl Choice {
             Self::Embedded(dir) => Embedded::start(&dir, first_wait).map(boxed),
             Self::ZooKeeper(config) => ZooKeeper::start(*config).map(boxed),
             Self::Postgres(config) => Ok(boxed(Postgres::start(*config))),
+        }
+    }
+
+    /// How long a lease on the store's present nodes can run, whatever options their brokers had.
+    pub async fn longest_lease(&self) -> anyhow::Result<Duration> {
+        match self {
+            Self::Embedded(_) => Ok(limits::LONGEST_LEASE),
+            Self::ZooKeeper(config) => (ZooKeeper::longest_session(config).await)
+                .map_err(|error| anyhow!("cannot use ZooKeeper at {}: {}", config.ensemble, explain(&error))),
+            Self::Postgres(config) => {
+                Ok(Postgres::longest_horizon(config).await?.unwrap_or(Duration::MAX).min(limits::LONGEST_LEASE))
+            }
         }
     }
 

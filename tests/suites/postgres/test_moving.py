@@ -1,6 +1,7 @@
 """A cluster moves from one store to another, as docs/stores.md describes."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -77,9 +78,49 @@ def test_an_import_waits_out_the_old_leases_and_discards_nothing_unasked(lab, st
     assert status == 1
     assert "--replace" in output
     assert tenure("import-store", file, "--replace", *other.flags())[0] == 0
-    assert json.loads(other.sql("SELECT record FROM cluster"))["wait_ms"] == 30_000
+    assert json.loads(other.sql("SELECT record FROM cluster"))["wait_ms"] == 31_000
     entries = "SELECT path, data FROM entries ORDER BY path"
     assert other.sql(entries) == store.sql(entries)
 
     file.write_text("{}")
     assert "export-store has not written it" in tenure("import-store", file, *other.flags())[1]
+
+
+def exported_wait(lab, flags):
+    file = lab.folder() / "export"
+    status, output = tenure("export-store", file, *flags)
+    assert status == 0, output
+    return json.loads(file.read_text())["wait_ms"]
+
+
+def test_the_exported_wait_covers_leases_that_the_export_s_own_options_would_not_allow(lab, store):
+    """G1"""
+    broker = lab.broker(store, "--postgres-max-lease=60s")
+    lab.session(broker, "a").join("g").elected()
+    broker.kill()
+    assert exported_wait(lab, store.flags()) == 60_000
+
+
+def test_the_exported_wait_covers_the_longest_session_that_zookeeper_grants(lab, shared_zookeeper):
+    """G1"""
+    store = shared_zookeeper.store.isolated().established()
+    broker = lab.broker(replace(store, session_ms=60_000))
+    lab.session(broker, "a").join("g").elected()
+    broker.kill()
+    assert exported_wait(lab, store.flags()) == 60_000
+
+
+def test_the_export_of_a_restored_store_has_the_wait_for_the_leases_that_it_forgot(lab, store):
+    """G1"""
+    assert exported_wait(lab, store.flags()) == 0
+    store.sql("UPDATE cluster SET lineage = 'that of the original'")
+    assert exported_wait(lab, store.flags()) == 31_000
+
+
+@pytest.mark.parametrize("kind", ["embedded", "postgres", "zookeeper"])
+def test_a_wait_that_no_broker_has_sat_out_is_exported_again(lab, place, kind):
+    """G1"""
+    (_, flags), file = place(kind, True), lab.folder() / "export"
+    file.write_text(json.dumps({"format": 1, "highest_token": 1, "wait_ms": 45_000, "entries": {}}))
+    assert tenure("import-store", file, *flags)[0] == 0
+    assert exported_wait(lab, flags) == 45_000

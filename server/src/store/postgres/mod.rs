@@ -64,6 +64,16 @@ impl Postgres {
         (Self { owner, worker, reporter, _supervisor: AbortOnDropHandle::new(supervisor) }, events)
     }
 
+    /// The longest horizon that any broker with nodes allows. Returns `None` if there is no such broker.
+    pub async fn longest_horizon(config: &Config) -> anyhow::Result<Option<Duration>> {
+        let read = async {
+            let sql = "SELECT max(longest_horizon_ms) FROM owners WHERE name IN (SELECT owner FROM nodes)";
+            let longest: Option<i32> = dial::first_contact(config).await?.one(sql, &[]).await?.try_get(0)?;
+            Ok(longest.map(|millis| Duration::from_millis(millis.unsigned_abs().into())))
+        };
+        read.await.map_err(|error| anyhow!("cannot use PostgreSQL at {config}: {}", explain(&error)))
+    }
+
     /// Returns the offset that applies from now on, also to brokers that are running.
     pub async fn raise_tokens(config: &Config, above: u64, create: bool) -> anyhow::Result<u64> {
         let raise = async {

@@ -40,7 +40,7 @@ mod view;
 mod visibility;
 mod writer;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context as _, anyhow, ensure};
 use futures::FutureExt;
@@ -88,6 +88,17 @@ impl ZooKeeper {
             }
         });
         Ok((Self { writes, lookups, reporter, _supervisor: AbortOnDropHandle::new(supervisor) }, events))
+    }
+
+    /// The longest session that any server grants. No lease is longer, not even a released broker's, which has no record.
+    pub async fn longest_session(config: &Config) -> anyhow::Result<Duration> {
+        let mut longest = Duration::ZERO;
+        for (server, _) in
+            servers::survey(config, &Directory::new(&config.ensemble), &Layout::new(&config.ensemble)).await?
+        {
+            longest = longest.max(tick::measure(config, &server).await?.longest);
+        }
+        Ok(longest)
     }
 
     /// Returns the offset that applies from now on, also to brokers that are running.
