@@ -1,6 +1,11 @@
 """`tenure run --wait`, `tenure run --once` and `tenure checkpoint`."""
 
+import contextlib
+import itertools
 import json
+import os
+import signal
+from pathlib import Path
 
 import pytest
 
@@ -92,6 +97,68 @@ def test_a_run_that_does_not_finish_is_taken_over(lab, broker, how):
     assert second.wait() == 3
     if how == "transfer":
         assert first.wait() == 3
+
+
+def start_once(lab, broker, prelude=":"):
+    """Gives a `run` whose command waits for a line, and the pids of its watchdog and its command."""
+    runner = start(lab, [broker], "first", f"ulimit -c 0; {prelude}; echo pids $PPID $$; read _", "--once", "k")
+    return runner, *map(int, runner.expect_line("pids").split()[1:])
+
+
+def is_recorded(ask):
+    return ask("run", "job", "--once", "k", "--", "echo", "ran").stdout == ""
+
+
+def has_ended(pid):
+    try:
+        return ") Z " in Path(f"/proc/{pid}/stat").read_text()
+    except (FileNotFoundError, ProcessLookupError):
+        return True
+
+
+@pytest.mark.parametrize(("name", "status"), [("INT", 0), ("HUP", 129), ("QUIT", 131), ("USR1", 138)])
+def test_a_run_that_a_forwarded_signal_ends_is_not_recorded(lab, broker, ask, name, status):
+    runner, _, _ = start_once(lab, broker, "trap 'exit 0' INT")
+    runner.signal(signal.Signals[f"SIG{name}"])
+    assert (runner.wait(), is_recorded(ask)) == (status, False)
+
+
+def test_a_run_that_goes_on_after_a_reload_is_recorded(lab, broker, ask):
+    runner, _, _ = start_once(lab, broker, "trap 'echo reloaded; read _; exit 0' HUP")
+    runner.signal(signal.SIGHUP)
+    runner.expect_line("reloaded")
+    runner.send("go")
+    assert (runner.wait(), is_recorded(ask)) == (0, True)
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(["run", "watchdog", "command"])), ids="-".join)
+def test_a_run_is_not_recorded_in_whichever_order_its_processes_get_term(lab, broker, ask, order):
+    runner, watchdog, command = start_once(lab, broker)
+    for name in order:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill({"run": runner.pid, "watchdog": watchdog, "command": command}[name], signal.SIGTERM)
+        if name == "command":
+            until(lambda: has_ended(watchdog), "the watchdog to exit")
+    assert (runner.wait(), is_recorded(ask)) == (143, False)
+
+
+@pytest.mark.parametrize("other", ["run", "watchdog"])
+def test_a_clean_exit_on_term_is_not_recorded_though_it_comes_before_the_order_to_stop(lab, broker, ask, other):
+    runner, watchdog, command = start_once(lab, broker, "trap 'exit 0' TERM")
+    runner.freeze()
+    for pid in [runner.pid if other == "run" else watchdog, command]:
+        os.kill(pid, signal.SIGTERM)
+    until(lambda: has_ended(watchdog), "the watchdog to exit")
+    runner.thaw()
+    assert (runner.wait(), is_recorded(ask)) == (0, False)
+
+
+def test_a_finished_run_is_recorded_though_term_comes_while_its_leftovers_are_stopped(lab, broker, ask):
+    leftover = "(while [ -e /proc/$$ ]; do sleep 0.02; done; sleep 0.2; echo lingering; read _ <&3) &"
+    runner = start(lab, [broker], "first", f"trap '' TERM; exec 3<&0; {leftover}", "--once", "k", "--grace", "1s")
+    runner.expect_line("lingering")
+    runner.signal(signal.SIGTERM)
+    assert (runner.wait(), is_recorded(ask)) == (0, True)
 
 
 def test_a_failure_is_repeated_only_when_asked(ask):

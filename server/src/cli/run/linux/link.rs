@@ -39,6 +39,10 @@ pub enum Report {
     /// The command ended without being told to.
     Finished {
         status: u8,
+        /// When it ended, as a time since boot.
+        at: Duration,
+        /// The watchdog had got TERM by then, so the command has probably had one from the same sender.
+        after_term: bool,
     },
     Stopped {
         status: u8,

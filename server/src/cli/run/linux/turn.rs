@@ -1,5 +1,6 @@
 //! The wrapper's side of one term.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::time::Duration;
@@ -7,29 +8,66 @@ use std::time::Duration;
 use anyhow::{Context, bail};
 use libc::{SIGINT, SIGKILL, SIGTERM, c_int};
 use rustix::process::{Pid, WaitStatus};
-use tenure_client::{Event, Reason, Term};
+use tenure_client::{Event, Reason, Term, clock};
 
 use super::alarm::Alarm;
 use super::link::{Limits, Link, Order, Report};
 use super::tree::Tree;
-use super::{Wrapper, program, signal_status, watchdog};
+use super::{FORWARDED, Wrapper, program, signal_status, watchdog};
 use crate::cli::lines;
+use crate::cli::signals::Signals;
 
 /// How long after KILL the wrapper reports that the tree is still alive.
 const KILL_PATIENCE: Duration = Duration::from_secs(2);
+/// A signal that is sent to all of a service's processes can end the command before it reaches the wrapper. It counts
+/// as the cause if it comes within this time.
+const SIGNAL_LAG: Duration = Duration::from_millis(50);
+/// The same, for a command whose status shows that it has died of such a signal.
+const FATAL_SIGNAL_LAG: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 struct Turn {
     /// The signal that asked the wrapper to end.
     interrupt: Option<c_int>,
+    /// When the first such signal came.
+    interrupted_at: Option<Duration>,
+    /// The statuses of a command that dies of one of the signals that the wrapper has got.
+    fatal_statuses: BTreeSet<u8>,
     stopping: bool,
     killing: bool,
 }
 
 impl Turn {
-    /// Whether a command that was not told to stop has ended by itself, and not from an interrupt or KILL.
-    fn is_own_outcome(&self, status: u8) -> bool {
-        status == 0 || (self.interrupt.is_none() && !(self.killing && status == signal_status(SIGKILL)))
+    fn note(&mut self, number: c_int) {
+        self.fatal_statuses.insert(signal_status(number));
+        if matches!(number, SIGTERM | SIGINT) {
+            self.interrupt = Some(number);
+            self.interrupted_at.get_or_insert_with(clock::now);
+        }
+    }
+
+    fn has_killed(&self, status: u8) -> bool {
+        self.killing && status == signal_status(SIGKILL)
+    }
+
+    /// Whether a command that was not told to stop has ended by itself, and not from a signal. It waits for a signal
+    /// that may still be on its way.
+    async fn is_own_outcome(&mut self, status: u8, ended: Duration, signals: &mut Signals) -> bool {
+        let is_of_signal = FORWARDED.into_iter().any(|number| status == signal_status(number));
+        let until = ended + if is_of_signal { FATAL_SIGNAL_LAG } else { SIGNAL_LAG };
+        if let Some(at) = self.interrupted_at {
+            return at > until && !self.has_killed(status) && !self.fatal_statuses.contains(&status);
+        }
+        // If the wrapper was held up, a signal may be pending, which shows only once the runtime has had a round.
+        let mut lag = std::pin::pin!(tokio::time::sleep(until.saturating_sub(clock::now()).max(SIGNAL_LAG / 10)));
+        while self.interrupt.is_none() && !self.has_killed(status) && !self.fatal_statuses.contains(&status) {
+            tokio::select! {
+                biased;
+                number = signals.next() => self.note(number),
+                () = &mut lag => return true,
+            }
+        }
+        false
     }
 }
 
@@ -44,9 +82,10 @@ impl Wrapper {
         let report = self.run_command(&term, &mut turn).await;
         let term = ManuallyDrop::into_inner(term);
 
-        if let (Some(once), Ok(Some(Report::Finished { status }))) = (self.options.once(), &report)
-            && turn.is_own_outcome(*status)
-            && let Err(error) = once.record(&term, id, *status).await
+        if let (Some(once), &Ok(Some(Report::Finished { status, at, after_term: false }))) =
+            (self.options.once(), &report)
+            && turn.is_own_outcome(status, at, &mut self.signals).await
+            && let Err(error) = once.record(&term, id, status).await
         {
             self.console.note(format_args!("{error:#}"));
         }
@@ -60,10 +99,8 @@ impl Wrapper {
             (Some(Report::CannotStart { errno }), _) => {
                 Err(program::cannot_start(&self.options.command[0], io::Error::from_raw_os_error(errno)).into())
             }
-            (Some(Report::Finished { status } | Report::Stopped { status }), Some(_)) => Ok(Some(status)),
-            (Some(Report::Finished { status }), None) if !(turn.killing && status == signal_status(SIGKILL)) => {
-                Ok(Some(status))
-            }
+            (Some(Report::Finished { status, .. } | Report::Stopped { status }), Some(_)) => Ok(Some(status)),
+            (Some(Report::Finished { status, .. }), None) if !turn.has_killed(status) => Ok(Some(status)),
             (_, Some(number)) => Ok(Some(signal_status(number))),
             (_, None) => term.failure().map_or(Ok(None), |failure| Err(failure.into())),
         }
@@ -117,9 +154,7 @@ impl Wrapper {
                 _ = alarm.at(limits.kill_at), if !turn.killing => kill = true,
                 _ = term.stopped(), if !turn.stopping => stop = true,
                 number = self.signals.next() => {
-                    if matches!(number, SIGTERM | SIGINT) {
-                        turn.interrupt = Some(number);
-                    }
+                    turn.note(number);
                     if number == SIGTERM { stop = true } else { link.send(&Order::Forward(number)) }
                 }
                 () = &mut overdue => {

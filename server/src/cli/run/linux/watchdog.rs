@@ -8,6 +8,7 @@ use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use rustix::io::{Errno, FdFlags};
@@ -23,6 +24,8 @@ use crate::cli::exit::{self, Outcome};
 
 /// The watchdog is this same binary under another name, which help and completions therefore never show.
 const NAME: &str = "run-watchdog";
+
+static HAS_GOT_TERM: AtomicBool = AtomicBool::new(false);
 
 #[derive(clap::Parser)]
 #[command(name = NAME)]
@@ -68,12 +71,22 @@ pub async fn run(options: Options) -> Outcome {
     rustix::process::setsid()?;
     std::fs::write("/proc/self/comm", NAME)?;
     // A service manager sends TERM to all of a unit's processes, and the command must still get its grace period.
-    let _outlasted = signal(SignalKind::terminate())?;
+    note_term()?;
     tree::adopt_orphans()?;
 
     let report = supervise(&options, &mut link).await?;
     link.send(&report);
     Ok(exit::SUCCESS)
+}
+
+/// Tokio would tell of the signal only in its next round, which can be after the command has been reaped.
+fn note_term() -> io::Result<()> {
+    extern "C" fn note(_: libc::c_int) {
+        HAS_GOT_TERM.store(true, Ordering::Relaxed);
+    }
+    // SAFETY: the handler only stores to an atomic.
+    let previous = unsafe { libc::signal(libc::SIGTERM, note as *const () as libc::sighandler_t) };
+    if previous == libc::SIG_ERR { Err(io::Error::last_os_error()) } else { Ok(()) }
 }
 
 async fn supervise(options: &Options, link: &mut Link) -> io::Result<Report> {
@@ -191,7 +204,9 @@ impl Job {
                 Ok(Some((pid, status))) if pid == self.command && self.report.is_none() => {
                     let status = shell_status(status);
                     let told = self.abandoned || self.grace_ends.is_some();
-                    self.report = Some(if told { Report::Stopped { status } } else { Report::Finished { status } });
+                    let after_term = HAS_GOT_TERM.load(Ordering::Relaxed);
+                    let finished = Report::Finished { status, at: clock::now(), after_term };
+                    self.report = Some(if told { Report::Stopped { status } } else { finished });
                 }
                 Ok(Some(_)) => {}
                 Err(Errno::CHILD) => return self.report.take(),
