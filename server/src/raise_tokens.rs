@@ -1,6 +1,8 @@
 //! `tenure raise-tokens`: lifts tokens above those of another system, or of a store that nobody remembers.
 
-use crate::store::options::StoreOptions;
+use anyhow::anyhow;
+
+use crate::store::{NO_STORE, options::StoreOptions};
 
 #[derive(clap::Args)]
 #[group(id = "raise-tokens")]
@@ -19,7 +21,11 @@ pub struct Options {
 
 pub fn run(options: Options) -> anyhow::Result<()> {
     let store = options.store.choose()?;
-    let offset = tokio::runtime::Runtime::new()?.block_on(store.raise_tokens(options.above, options.create))?;
+    let raised = tokio::runtime::Runtime::new()?.block_on(store.raise_tokens(options.above, options.create));
+    let offset = raised.map_err(|error| match format!("{error:#}") {
+        text if text.contains(NO_STORE) => anyhow!("{text}, or give --create to make a new store"),
+        _ => error,
+    })?;
     println!("new candidacies get tokens above {offset}");
     Ok(())
 }

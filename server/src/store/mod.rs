@@ -11,6 +11,9 @@ use tokio::sync::mpsc;
 
 pub use self::cluster::LONGEST_WAIT_MS;
 
+/// How each store's error says that it has not been made. The remedy depends on the command.
+pub const NO_STORE: &str = "there is no store";
+
 /// A store's events, in batches. An error is a fault that waiting cannot cure.
 pub type Events = mpsc::UnboundedReceiver<anyhow::Result<Vec<Event>>>;
 

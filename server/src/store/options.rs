@@ -97,7 +97,7 @@ impl Choice {
             Self::Embedded(dir) => Embedded::raise_tokens(dir, above, create),
             Self::ZooKeeper(config) => (ZooKeeper::raise_tokens(config, above, create).await)
                 .map_err(|error| anyhow!(explain(&error)))
-                .with_context(|| format!("cannot raise the tokens in ZooKeeper at {}", config.ensemble)),
+                .with_context(|| format!("cannot use ZooKeeper at {}", config.ensemble)),
             Self::Postgres(config) => Postgres::raise_tokens(config, above, create).await,
         }
     }

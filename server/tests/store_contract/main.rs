@@ -243,7 +243,7 @@ async fn raising_tokens_makes_a_store_only_when_asked(home: Home) {
     }
     for _ in 0..2 {
         let refusal = format!("{:#}", home.raise_tokens(5000, false).await.unwrap_err());
-        assert!(refusal.contains("--create"), "{refusal}");
+        assert!(refusal.contains("there is no store"), "{refusal}");
     }
     assert_eq!(home.raise_tokens(70, true).await.unwrap(), 70);
     let record = home.start().await.first_record();

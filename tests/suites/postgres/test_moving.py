@@ -124,3 +124,11 @@ def test_a_wait_that_no_broker_has_sat_out_is_exported_again(lab, place, kind):
     file.write_text(json.dumps({"format": 1, "highest_token": 1, "wait_ms": 45_000, "entries": {}}))
     assert tenure("import-store", file, *flags)[0] == 0
     assert exported_wait(lab, flags) == 45_000
+
+
+@pytest.mark.parametrize("kind", ["embedded", "postgres", "zookeeper"])
+def test_only_the_command_that_has_the_option_suggests_making_a_missing_store(lab, place, kind):
+    _, flags = place(kind, True)
+    status, output = tenure("export-store", lab.folder() / "export", *flags)
+    assert (status, "there is no store" in output, "--create" in output) == (1, True, False)
+    assert "--create" in tenure("raise-tokens", "--above=1", *flags)[1]

@@ -63,6 +63,19 @@ def test_a_role_needs_only_a_schema_of_its_own(lab, shared_postgres):
     hands_over(lab, broker, broker)
 
 
+@pytest.mark.parametrize("has_tables", [False, True])
+def test_a_schema_that_the_role_may_not_use_is_named_as_such(lab, shared_postgres, has_tables):
+    store = shared_postgres.store.isolated()
+    shared_postgres.admin.sql(f"CREATE ROLE {store.schema} LOGIN")
+    if has_tables:
+        store.established()
+    else:
+        shared_postgres.admin.sql(f"CREATE SCHEMA {store.schema}")
+    store = replace(store, user=store.schema)
+    assert "lacks the right USAGE" in run(TENURE, "export-store", lab.folder() / "export", *store.flags()).stderr
+    assert "lacks the right USAGE" in refused(lab, store)
+
+
 @pytest.mark.parametrize(
     ("change", "message"),
     [
@@ -91,6 +104,8 @@ def test_a_schema_that_it_cannot_read_is_left_alone(lab, store, change, message)
         (["--postgres={url}", "--embedded"], "two stores"),
         (["--postgres={url}", "--share=/a"], "--share needs --zookeeper"),
         (["--postgres={url}x"], 'database "appx" does not exist'),
+        (["--postgres={url}?options=-c%20statement_timeout%3Dx"], "statement_timeout"),
+        (["--postgres={url}?options=-c%20shared_buffers%3D1GB"], "shared_buffers"),
     ],
 )
 def test_a_mistake_in_the_options_is_named(shared_postgres, flags, message):

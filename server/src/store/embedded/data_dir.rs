@@ -13,7 +13,10 @@ use anyhow::{Context, bail, ensure};
 use serde::{Deserialize, Serialize};
 use tenure_core::{cluster::HIGHEST_OFFSET, limits};
 
-use crate::store::cluster::{self, Stored, check_range};
+use crate::store::{
+    NO_STORE,
+    cluster::{self, Stored, check_range},
+};
 
 const FILE: &str = "state.json";
 const DRAFT: &str = "state.json.new";
@@ -79,7 +82,7 @@ impl DataDir {
     pub fn check_exists(path: &Path) -> anyhow::Result<()> {
         let file = path.join(FILE);
         let exists = file.try_exists().with_context(|| format!("cannot read {}", file.display()))?;
-        ensure!(exists, "there is no store in {}; check --data-dir, or give --create to make one", path.display());
+        ensure!(exists, "{NO_STORE} in {}: check --data-dir", path.display());
         Ok(())
     }
 

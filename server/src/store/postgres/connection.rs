@@ -158,8 +158,10 @@ pub fn lack_of_room(error: &anyhow::Error) -> Option<String> {
 
 /// Whether the settings are wrong, rather than the server away.
 pub fn is_lasting(error: &anyhow::Error) -> bool {
-    // These are the classes for a refused login, a missing database, and missing rights, tables or functions.
-    let is_refusal = code(error).is_some_and(|code| ["28", "3D", "42"].contains(&&code.code()[..2]));
+    // These are the classes for a bad value, a refused login, a missing database or schema, and missing rights, tables
+    // or functions. The last code is for a setting that no session can change.
+    let lasting = ["22", "28", "3D", "3F", "42", "55P02"];
+    let is_refusal = code(error).is_some_and(|code| lasting.iter().any(|start| code.code().starts_with(start)));
     let is_of_tls = error
         .chain()
         .filter_map(|cause| cause.downcast_ref::<std::io::Error>()?.get_ref())

@@ -80,6 +80,13 @@ async fn examine(config: &Config, mut connection: Connection) -> anyhow::Result<
     if !connection.server.is_local() && config.url.tls.mode_for(&connection.server) < Mode::VerifyCa {
         warn!("the URL's sslmode leaves PostgreSQL's certificate unchecked; verify-full would check it");
     }
+    // PostgreSQL leaves such a schema out of the search path without an error, so it would pass for a missing one.
+    let schema = &config.schema;
+    let usage =
+        format!("SELECT bool_and(has_schema_privilege(oid, 'USAGE')) FROM pg_namespace WHERE nspname = '{schema}'");
+    let [may_use] = connection.script(&usage).await?;
+    let remedy = "connect as the schema's owner, or name another schema with --postgres-schema";
+    ensure!(may_use != "f", Unfit(format!("the role lacks the right USAGE on the schema {schema}; {remedy}")));
     connection.configure(config).await?;
     Ok(connection)
 }

@@ -31,7 +31,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use self::config::{Config, PostgresOptions};
 use self::{connection::explain, owner::Owner, schema::Record, worker::Worker};
-use super::{Events, Reporter, Store};
+use super::{Events, NO_STORE, Reporter, Store};
 
 pub struct Postgres {
     owner: Arc<Owner>,
@@ -80,7 +80,7 @@ impl Postgres {
             let connection = &mut dial::first_contact(config).await?;
             ensure!(
                 create || !connection.lineage().await?.is_empty(),
-                "there is no store there: check the URL and --postgres-schema, or give --create to make a new store"
+                "{NO_STORE} there: check the URL and --postgres-schema"
             );
             schema::prepare(connection, config).await?;
             loop {

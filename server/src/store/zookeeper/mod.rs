@@ -59,7 +59,7 @@ use self::{
     layout::{Layout, Record},
     timing::Timing,
 };
-use super::{Events, Reporter, Store};
+use super::{Events, NO_STORE, Reporter, Store};
 
 pub struct ZooKeeper {
     /// Writes, and operations on the brokers' records.
@@ -110,7 +110,7 @@ impl ZooKeeper {
         let raise = async {
             ensure!(
                 create || client.check_stat(&layout.record()).await?.is_some(),
-                "there is no store at {}: check the servers and the chroot, or give --create to make a new store",
+                "{NO_STORE} at {}: check the servers and the chroot",
                 config.ensemble
             );
             loop {
