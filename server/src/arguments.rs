@@ -5,7 +5,7 @@
 
 use std::{env, ffi::OsString};
 
-use clap::{Arg, ArgAction, Command, Parser, builder::BoolishValueParser};
+use clap::{Arg, ArgAction, Command, Parser, builder::BoolishValueParser, error::ErrorKind};
 
 /// The options whose values are users' data, in which a space counts.
 const VERBATIM: [&str; 2] = ["value", "prefix"];
@@ -28,6 +28,11 @@ pub unsafe fn parse<P: Parser>() -> P {
         }
         None => words,
     };
+    if let Some(place) = stray_secret(&outline, &words) {
+        let message =
+            format!("{place} looks like a PostgreSQL URL or its password; give the whole URL to --postgres\n");
+        clap::Error::raw(ErrorKind::InvalidValue, message).exit();
+    }
     // A command reads its variables when it is built, so this one is built afresh.
     let mut command = P::command().mut_subcommands(|command| command.mut_args(in_any_case));
     let matches = command.clone().get_matches_from(words);
@@ -36,6 +41,27 @@ pub unsafe fn parse<P: Parser>() -> P {
 
 pub fn trim(text: &str) -> &str {
     text.trim_matches(|it: char| it.is_whitespace() || it == '\u{feff}')
+}
+
+/// Says where a URL for `--postgres`, or its password, has been put instead. Any other error would quote it.
+fn stray_secret(outline: &Command, words: &[OsString]) -> Option<String> {
+    let is_secret = |text: &OsString| {
+        let text = text.to_string_lossy().to_lowercase();
+        text.contains("postgres://") || text.contains("postgresql://") || text.starts_with("password=")
+    };
+    let is_for_url = |option: &Arg| option.get_long() == Some("postgres");
+    let Some(command) = outline.find_subcommand(words.get(1)?) else {
+        return is_secret(&words[1]).then(|| "the first argument".into());
+    };
+    // The other commands take users' data, which may well be such a URL.
+    command.get_arguments().find(|option| is_for_url(option))?;
+    let is_in_place =
+        |at: usize| words[at - 1] == "--postgres" || words[at].to_string_lossy().starts_with("--postgres=");
+    if let Some(at) = (2..words.len()).find(|&at| is_secret(&words[at]) && !is_in_place(at)) {
+        return Some(format!("argument {at}"));
+    }
+    let mut variables = command.get_arguments().filter(|option| !is_for_url(option)).filter_map(Arg::get_env);
+    variables.find(|name| env::var_os(name).is_some_and(|it| is_secret(&it))).map(|name| name.to_string_lossy().into())
 }
 
 fn in_any_case(option: Arg) -> Arg {

@@ -116,6 +116,33 @@ def test_a_mistake_in_the_options_is_named(shared_postgres, flags, message):
     assert "sesame" not in done.stderr
 
 
+@pytest.mark.parametrize(
+    "words",
+    [
+        ["serve", "--postgres={url}&password=sesame"],
+        ["serve", "--postgres={url} password=sesame"],
+        ["serve", "--postgres={url}?sslmode=require&sslrootcert=ca.pem?Password=sesame"],
+        ["serve", "--postgres=postgres://tenure;pwd=sesame@{address}/app"],
+        ["serve", "--postgres=postgres://localhost:12?sesame=x@{address}/app"],
+        ["serve", "--postgres", "{url}", "password=sesame"],
+        ["serve", "postgres://me:sesame@{address}/app"],
+        ["serve", "--listen=postgresql://me:sesame@{address}/app"],
+        ["import-store", "postgres://me:sesame@{address}/app"],
+        ["postgres://me:sesame@{address}/app"],
+    ],
+)
+def test_a_slip_in_typing_does_not_show_the_password(shared_postgres, words):
+    done = run(TENURE, *(word.format(url=shared_postgres.store.url, address=shared_postgres.address) for word in words))
+    assert done.returncode != 0
+    assert "sesame" not in done.stderr.lower()
+    assert "--postgres" in done.stderr
+
+
+def test_a_url_in_the_wrong_variable_is_not_shown():
+    done = run(TENURE, "serve", env={"TENURE_STORE_OUTAGE": "postgres://me:sesame@localhost/app"})
+    assert (done.returncode, "sesame" in done.stderr, "TENURE_STORE_OUTAGE" in done.stderr) == (2, False, True)
+
+
 def test_the_password_comes_from_the_url_a_variable_or_a_file_and_is_never_logged(lab, server):
     server.admin.sql(f"ALTER ROLE tenure PASSWORD '{PASSWORD}'")
     server.admit("host all tenure all scram-sha-256")

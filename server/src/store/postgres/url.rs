@@ -12,6 +12,10 @@ use super::tls::{Mode, Settings};
 
 const DEFAULT_PORT: u16 = 5432;
 const ENCODING_ADVICE: &str = "write @ / ? # and % in a password as %40 %2F %3F %23 and %25";
+const STRAY_PARAMETER: &str = "a parameter is out of place; write ? before the first and & before each of the others";
+/// The parameters of libpq that Tenure refuses, at least with some values. Any other name may be part of a password.
+const REFUSED: &str = "channel_binding gssencmode hostaddr krbsrvname passfile replication require_auth requirepeer service \
+                       ssl sslcertmode sslcompression sslcrl sslcrldir sslnegotiation sslpassword target_session_attrs";
 
 /// A host name, an IP address, or the directory of a Unix socket.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,6 +59,8 @@ impl Url {
         ensure!(!database.contains('@'), "it has an @ after a /; {ENCODING_ADVICE}");
         let (credentials, hosts) = authority.rsplit_once('@').unwrap_or(("", authority));
         let (user, password) = credentials.split_once(':').unwrap_or((credentials, ""));
+        // These three are shown in logs, and so are the values of most parameters.
+        ensure!(![user, hosts, database].iter().any(|part| part.contains('=')), STRAY_PARAMETER);
 
         let mut url = Self { servers: Vec::new(), tls: Settings::default(), login: tokio_postgres::Config::new() };
         url.login.application_name("tenure").connect_timeout(Duration::from_secs(2));
@@ -70,7 +76,9 @@ impl Url {
         // These two come last, because they amend the hosts and the sslmode.
         settings.sort_by_key(|(key, _)| ["port", "sslrootcert"].contains(&&*key.to_lowercase()));
         for (key, value) in settings.into_iter().filter(|(_, value)| !value.is_empty()) {
-            url.set(&key.to_lowercase(), decode(value)?)?;
+            let (key, value) = (key.to_lowercase(), decode(value)?);
+            ensure!(key == "password" || !value.to_lowercase().contains("password="), STRAY_PARAMETER);
+            url.set(&key, value)?;
         }
         ensure!(!url.servers.is_empty(), "it names no host");
         Ok(url)
@@ -114,7 +122,8 @@ impl Url {
             | ("connect_timeout" | "load_balance_hosts" | "sslsni" | "client_encoding" | "pgbouncer", _) => {}
             _ if key.starts_with("keepalives") || key == "tcp_user_timeout" => {}
             ("schema" | "currentschema" | "search_path", _) => bail!("name the schema with --postgres-schema"),
-            _ => bail!("Tenure does not know the parameter {key}, or cannot work with its value"),
+            _ if REFUSED.split(' ').any(|name| name == key) => bail!("Tenure cannot work with this {key}"),
+            _ => bail!("Tenure does not know one of its parameters; check their names, and {ENCODING_ADVICE}"),
         }
         Ok(())
     }
