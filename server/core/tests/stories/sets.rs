@@ -218,6 +218,20 @@ fn g5_a_shard_that_its_taker_leaves_vacant_goes_to_another() {
 }
 
 #[test]
+fn g5_a_vacant_shard_is_still_offered_to_its_taker_while_a_member_on_another_broker_has_its_turn() {
+    let mut fleet = Fleet::of(3, 3, false);
+    let leaver = fleet.leads().iter().position(|shards| *shards == [0]).unwrap();
+    let other_broker = fleet.members[if leaver == 2 { 1 } else { 2 }].stream.broker;
+    fleet.stage.brokers[other_broker].holds_view = true;
+    fleet.quit(leaver);
+    fleet.members[0].manner = Manner::Deaf;
+    fleet.run(Duration::from_secs(2));
+    fleet.members[0].manner = Manner::Prompt;
+    fleet.run(Duration::from_secs(2));
+    assert_eq!(fleet.leader_of(0), fleet.members[0].id);
+}
+
+#[test]
 fn three_members_share_six_sets_of_one_shard() {
     let mut fleet = Fleet::new(3);
     for id in ['a', 'b', 'c'] {

@@ -34,6 +34,7 @@ pub enum Event {
         margin: Nanos,
     },
     Waiting,
+    Bids,
     Elected {
         token: u64,
     },

@@ -38,9 +38,10 @@ impl World<'_> {
         Wish { group: self.roster(), mode, priority: 0, preempt: false, value, count }
     }
 
-    /// Tells the checker that a member of a spread set has begun or ceased to want each shard below its count.
+    /// Tells the checker that a member has begun or ceased to want each shard below its count, or any one slot.
     pub fn record_membership(&mut self, client: usize, count: u32, event: &Record) {
-        for shard in 0..if self.plan.has_slots { 0 } else { count } {
+        let event = if self.plan.has_slots { &Record::Bids } else { event };
+        for shard in 0..count {
             self.record(Some(client), Some(self.shard_group(shard)), event.clone());
         }
     }
