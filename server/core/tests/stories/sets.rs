@@ -225,7 +225,8 @@ fn g5_a_vacant_shard_is_still_offered_to_its_taker_while_a_member_on_another_bro
     fleet.stage.brokers[other_broker].holds_view = true;
     fleet.quit(leaver);
     fleet.members[0].manner = Manner::Deaf;
-    fleet.run(Duration::from_secs(2));
+    // It lets two offers run out, and the third falls into the other member's turn.
+    fleet.run(Duration::from_secs(5));
     fleet.members[0].manner = Manner::Prompt;
     fleet.run(Duration::from_secs(2));
     assert_eq!(fleet.leader_of(0), fleet.members[0].id);
