@@ -33,7 +33,7 @@ def copy_sources() -> None:
 
 
 def first_failure(rule: Rule) -> str | None:
-    """Returns the line `seed N: VERDICT`, of the first seed that breaks a guarantee or a part's invariant."""
+    """Returns the line `seed N: VERDICT`, of the first seed that ends in a named error, and not in a panic."""
     file = SCRATCH / rule.file
     source = file.read_text()
     file.write_text(source.replace(rule.old, rule.new))
@@ -44,7 +44,7 @@ def first_failure(rule: Rule) -> str | None:
         sys.exit(built.stderr)
     command = [str(SCRATCH / "target/debug/tenure-simulation"), f"0..{SEEDS}"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as simulation:
-        verdicts = (line for line in simulation.stdout or [] if re.match(r"seed \d+: (G\d+ |Invariant)", line))
+        verdicts = (line for line in simulation.stdout or [] if re.match(r"seed \d+: [A-Z]", line))
         failure = next(verdicts, None)
         simulation.kill()
     return failure
