@@ -12,6 +12,7 @@ from itertools import pairwise
 import pytest
 
 from lab import ROOT, TOOLS, until
+from lab.policy import write_policy
 from packages.test_java import CLIENT, LIGHT, await_new_work, lines
 from packages.trial import lead_in_turn, output, repository
 
@@ -138,13 +139,18 @@ def test_the_jar_runs_its_example(lab, built):
     lead_in_turn(lab, command, stop=signal.SIGTERM, status=128 + signal.SIGTERM)
 
 
-def test_a_scheduled_job_runs_on_one_instance_at_a_time(lab, built):
-    """G1, G2, G5, G9"""
-    broker = lab.broker()
+def test_a_scheduled_job_runs_on_one_instance_at_a_time(lab, built, authority):
+    """G1, G2, G5, G9: the broker serves only clients with a certificate, which the properties name."""
+    rights = {"certificate": "worker", "campaign": "master", "administer": "master"}
+    policy, worker = write_policy(lab.folder() / "policy.toml", worker=rights), authority.issue("DNS:worker")
+    broker = authority.broker(f"--tls-client-ca={authority.cert}", f"--policy={policy}")
+    broker.api = authority.api(broker, worker)
+    settings = {"brokers": broker.address, "tls-ca": authority.cert, "tls-cert": worker.cert, "tls-key": worker.key}
+    properties = [f"--tenure.{name}={value}" for name, value in settings.items()]
 
     def start(name):
         jar = example(built, "spring-boot/target/master-standby.jar")
-        return lab.process(name, ["java", *LIGHT, "-jar", jar, f"--tenure.brokers={broker.address}"])
+        return lab.process(name, ["java", *LIGHT, "-jar", jar, *properties])
 
     first = start("first")
     first.expect_line("Leading master", timeout=60)
