@@ -98,6 +98,24 @@ def test_a_released_broker_elects_beside_parked_and_drained_waiters(lab, store):
     assert tokens == sorted(set(tokens))
 
 
+@pytest.mark.parametrize(("group", "priority"), [("g", 0), ("g", 9), ("/shared", 0)])
+def test_a_released_brokers_waiter_leads_before_a_drained_one(lab, store, group, priority):
+    """G5: that broker knows no drains, so the two must not make way for each other for ever."""
+    old, new = old_broker(lab, store, "--share=/shared"), lab.broker(store, "--share=/shared")
+    new.api.stub.Drain(pb.DrainRequest(host="drained"))
+    first = lab.session(new, "first").join(group)
+    first.elected()
+    drained = lab.session(new, "drained").join(group, priority=priority)
+    drained.expect("waiting")
+    released = lab.session(old, "released").join(group)
+    released.expect("waiting")
+    until(lambda: len(new.api.queue(group)) == 3, "the new broker to see all three")
+    first.leave()
+    token = released.elected()
+    released.leave()
+    assert drained.elected() > token
+
+
 @pytest.mark.parametrize("language", LANGUAGES)
 def test_a_released_client_works_with_this_broker(lab, store, language):
     """G2, G3, G7"""

@@ -108,7 +108,14 @@ fn review_leader(line: Line, key: Key, leader: &Node) -> Option<Decision> {
 }
 
 /// All of this broker's waiters that are ahead of `due` step aside together, which saves a round trip for each.
+///
+/// A drained waiter parks instead. A broker of version 0.1.0 knows no drains, so it would see that waiter as due, and the
+/// two would step aside for each other for ever.
 fn make_way(line: Line, due: &Node) -> Decisions {
-    let ahead = line.by_place().take_while(|node| node.sequence < due.sequence).filter_map(|node| line.local(node));
-    ahead.filter(|(_, candidacy)| candidacy.is_movable()).map(|(key, _)| Decision::StepAside(key)).collect()
+    let way = |node: &Node| {
+        let (key, _) = line.local(node).filter(|(_, candidacy)| candidacy.is_movable())?;
+        let parks = line.group.is_drained(node) && parking::may_park(line, node);
+        Some(if parks { Decision::Park(key) } else { Decision::StepAside(key) })
+    };
+    line.by_place().take_while(|node| node.sequence < due.sequence).filter_map(way).collect()
 }

@@ -22,12 +22,7 @@ impl Parking {
     /// Decides which of this broker's waiters park, and whether one comes back. Every broker does so for its own waiters
     /// at once, while the leader still leads, so that the handover waits for none of it.
     pub fn decide(&self, line: Line) -> Decisions {
-        // Curator would take a parked node for the first in its queue.
-        if line.name.is_shared() {
-            return Decisions::new();
-        }
-        // A set's queues are its own business.
-        let Some(next) = line.next().filter(|next| next.role() == Role::Plain) else {
+        let Some(next) = line.next().filter(|next| may_park(line, next)) else {
             return Decisions::new();
         };
         let ahead = || line.by_place().take_while(|node| node.sequence < next.sequence);
@@ -36,9 +31,16 @@ impl Parking {
         }
         let movable =
             |node: &Node| line.local(node).filter(|(_, candidacy)| candidacy.is_movable()).map(|(key, _)| key);
-        let comeback = Some(next).filter(|next| next.is_parked()).and_then(movable).map(Decision::StepAside);
         let due = line.due();
+        // A drained waiter stays out of line for as long as another could lead.
+        let comes_back = next.is_parked() && (!line.group.is_drained(next) || due == Some(next));
+        let comeback = Some(next).filter(|_| comes_back).and_then(movable).map(Decision::StepAside);
         let in_the_way = ahead().filter(|node| Some(*node) != due).filter_map(movable);
         comeback.into_iter().chain(in_the_way.map(Decision::Park)).collect()
     }
+}
+
+/// In a shared group, Curator would take a parked node for the first in its queue. A set's queues are its own business.
+pub(super) fn may_park(line: Line, node: &Node) -> bool {
+    !line.name.is_shared() && node.role() == Role::Plain
 }

@@ -252,11 +252,13 @@ impl Placement {
         if steps.is_empty() { Next::Gone } else { self.write(Purpose::Remove(own.map(|node| node.sequence)), steps) }
     }
 
-    /// Moves an idle waiter to the back of the queue, with a new token. It keeps its rank.
+    /// Moves an idle waiter to the back of the queue, with a new token. It keeps its rank, unless it is drained and
+    /// in a shared group. It cannot park there, and a broker that knows no drains would go on making way for it.
     pub fn step_aside(&mut self, entry: &Entry, group: &Group, offset: Option<u64>) -> Next {
         let Some(old) = self.footing.node(entry, group).filter(|_| self.is_idle()) else { return Next::Nothing };
         let Some(token_offset) = offset else { return self.pause(Next::AwaitOffset) };
-        let append = entry.append(group, token_offset, Some(old));
+        let keeps_rank = !(entry.is_drained() && entry.group.is_shared());
+        let append = entry.append(group, token_offset, Some(old).filter(|_| keeps_rank));
         self.write(Purpose::Append { token_offset }, vec![append, entry.delete_node(group, old)])
     }
 

@@ -2,8 +2,8 @@ use tenure_core::{
     api::{Answer, Command, Input, Join, Notice, Part, Query, Reason, Standing, TermChange},
     entries::{Collection, Names},
     limits,
-    names::{Host, Membership},
-    store::{Event, Shelf, Step},
+    names::{Host, Membership, Node},
+    store::{Event, Path, Shelf, Step},
 };
 
 use crate::{script::*, stage::*};
@@ -164,4 +164,16 @@ fn g8_the_list_of_drained_hosts_is_bounded() {
     stage.ask(0, drain("a"));
     stage.ask(0, drain("h7"));
     assert_eq!(stage.answers(), format!("ResourceExhausted, {NOTHING_KEPT}"));
+}
+
+#[test]
+fn g5_a_drained_waiter_stays_out_of_line_until_nobody_else_can_lead() {
+    let mut stage = a_is_drained();
+    let [b, a, c] = [(0, "b"), (1, "a"), (0, "c")].map(|(on, id)| stage.join(on, candidate(id)));
+    stage.leave(b);
+    assert_eq!(stage.heard(c), "waiting, elected 3");
+    let is_parked = |path: &Path| Node::parse_own(&path.name).is_some_and(|node| node.is_parked());
+    assert_eq!(stage.nodes().iter().map(is_parked).collect::<Vec<_>>(), [false, true]);
+    stage.leave(c);
+    assert!(stage.heard(a).starts_with("waiting, elected"));
 }

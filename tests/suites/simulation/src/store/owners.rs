@@ -78,15 +78,13 @@ impl World<'_> {
             }
             Op::Prepare(_) => unreachable!("it takes effect when it is submitted"),
             Op::Clear { name, stamp, up_to } => match owners.records.get_mut(&name) {
-                Some((record, _)) if record.stamp == stamp && !record.is_fenced => {
+                Some((record, _)) if record.stamp != stamp => Some(Answer::Cleared(name, Clearance::Failed)),
+                Some((record, _)) if !record.is_fenced => {
                     record.is_fenced = true;
                     self.count("owners fenced");
                     return self.send(Event::Store(StoreEvent::Owner { broker, generation, op }));
                 }
-                Some(&mut (record, of)) if record.stamp == stamp => {
-                    Some(Answer::Cleared(name, self.clear(name, of, up_to)))
-                }
-                Some(_) => Some(Answer::Cleared(name, Clearance::Failed)),
+                Some(&mut (_, of)) => Some(Answer::Cleared(name, self.clear(name, of, up_to))),
                 None => Some(Answer::Cleared(name, Clearance::Done)),
             },
         };
