@@ -11,6 +11,8 @@ from zookeeper.proxy import Proxy, Request
 
 # Each swallowed request costs one session timeout.
 SESSION_MS, LEASE_MS = 2000, 1400
+# The requests behind a swallowed one get no answer either, so the log may name any of them.
+GIVEN_UP = "ZooKeeper has not answered"
 
 
 @pytest.fixture
@@ -45,7 +47,8 @@ def test_a_listing_that_is_swallowed_while_the_view_is_rebuilt_is_asked_for_agai
     lab.session(lab.broker(store), "a").join("g").elected()
     proxy.swallow(Request.MULTI_READ)
     link.reset()
-    broker.process.expect_log("has not answered a listing")
+    broker.process.expect_log(GIVEN_UP)
+    assert proxy.swallowed
     until(lambda: leader_of(broker, "g") == "a", "the view to be back")
 
 
@@ -55,13 +58,18 @@ def test_a_swallowed_count_of_a_sessions_nodes_is_made_again(lab, store, proxy):
     broker = lab.broker(replace(store.via(proxy.address), session_ms=2 * SESSION_MS))
     driver, count = lab.driver("rust", broker, "a", 2 * LEASE_MS), 500
     first, second = (letter + "%" * 249 for letter in "ab")
+
+    def led(prefix):
+        return len({event.group for event in driver.seen("elected") if event.group.startswith(prefix)})
+
     driver.send("many", first, count)
     driver.expect_many(count, "elected")
     driver.send("leavemany", first, count)
     driver.expect("closed", first)
     driver.send("many", second, count)
-    broker.process.expect_log("has not answered a listing of a session's nodes")
-    driver.expect_many(count, "elected")
+    broker.process.expect_log(GIVEN_UP)
+    assert proxy.swallowed
+    until(lambda: led(second) == count, "each of the later groups to have been led")
 
 
 def test_a_silent_handshake_is_given_up_early_however_long_the_session(lab, store, proxy):
