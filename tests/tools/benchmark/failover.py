@@ -2,6 +2,7 @@
 
 import time
 from concurrent.futures import ThreadPoolExecutor
+from signal import SIGKILL, SIGSTOP, SIGTERM, Signals
 
 from benchmark.alone import Findings, enrol
 from benchmark.parts import LONG, Candidate, Size, broker, cpu_shares, driver
@@ -78,26 +79,27 @@ def hosts(lab: Lab, size: Size) -> Findings:
 
 
 def overload(_: Lab, size: Size) -> Findings:
-    for is_planned, each, lease in [
+    for signal, each, lease in [
         # This is as near to the default limit as leaves room for the bystander.
-        (True, 1249, 5),
-        (True, 500, 2),
-        (False, 250, 5),
-        (False, 500, 5),
-        (False, 1000, 5),
+        (SIGTERM, 1249, 5),
+        (SIGTERM, 500, 2),
+        (SIGSTOP, 250, 5),
+        (SIGKILL, 250, 5),
+        (SIGKILL, 500, 5),
+        (SIGKILL, 1000, 5),
     ]:
         with Lab() as lab:
-            yield take_over(lab, is_planned, size(200), each, lease)
+            yield take_over(lab, signal, size(200), each, lease)
 
 
-def take_over(lab: Lab, is_planned: bool, clients: int, groups_each: int, lease: int) -> tuple[str, str]:
+def take_over(lab: Lab, signal: Signals, clients: int, groups_each: int, lease: int) -> tuple[str, str]:
     tenure = Tenure(lab)
     heir = broker(lab, tenure.store)
     bystander = Fleet(lab, heir, "bystander", 1, 1, 1000)
     fleet = Fleet(lab, [tenure.broker, heir], "fleet", clients, groups_each, 1000 * lease)
     # The history of the enrolment is written meanwhile.
     time.sleep(2)
-    began = tenure.broker.process.signal(15 if is_planned else 9)
+    began = tenure.broker.process.signal(signal)
 
     def has_all_terms() -> bool:
         figures = heir.metrics()
@@ -110,9 +112,8 @@ def take_over(lab: Lab, is_planned: bool, clients: int, groups_each: int, lease:
     # A term that the move has cost would end within the lease.
     time.sleep(lease)
     until(lambda: fleet.census().leading == fleet.size, "all groups to be led")
-    cause = "SIGTERM" if is_planned else "kill -9"
     return (
-        f"{cause} of a broker with {fleet.size:,} leaders of {clients} clients, {lease} s lease",
+        f"{signal.name} to a broker with {fleet.size:,} leaders of {clients} clients, {lease} s lease",
         f"all are led on the other after {seconds(took)}; {fleet.census().disturbed:,} terms end, "
         f"and {bystander.census().disturbed} of a bystander with a 1 s lease",
     )
