@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[3]
 SCRATCH = ROOT / "target/teeth"
-SEEDS = 100_000
+SEEDS = 1_000_000
 
 
 class Rule(NamedTuple):
@@ -67,7 +67,7 @@ def main(wanted: list[str]) -> int:
             print(f"| {rule.name} | {int(seed) + 1:,} | {verdict} |", flush=True)
         else:
             unnoticed += 1
-            print(f"| {rule.name} | not in {SEEDS:,} | |", flush=True)
+            print(f"| {rule.name} | no named error in {SEEDS:,} | |", flush=True)
     return int(unnoticed > 0)
 
 

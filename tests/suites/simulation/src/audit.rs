@@ -18,6 +18,11 @@ use crate::{
     world::World,
 };
 
+/// The verdict on a healed system whose brokers do not say what its clients believe.
+fn disagreement(evidence: String) -> String {
+    format!("Disagreement: {evidence}")
+}
+
 impl World<'_> {
     /// Compares what clients believe with what brokers and observers say.
     pub fn audit(&mut self) -> Result<(), String> {
@@ -28,7 +33,7 @@ impl World<'_> {
         }
         match self.consult(list_all())? {
             Answer::Page { groups, .. } if groups.len() == led => Ok(()),
-            other => Err(format!("{led} groups have a leader, yet the listing is {other:?}")),
+            other => Err(disagreement(format!("{led} groups have a leader, yet the listing is {other:?}"))),
         }
     }
 
@@ -37,7 +42,7 @@ impl World<'_> {
         let name = self.plan.groups[group].name.clone();
         let queue = match self.consult(Query::Leader(name.clone()))? {
             Answer::Queue(queue) => queue,
-            other => return Err(format!("asked for the leader of {name}, a broker says {other:?}")),
+            other => return Err(disagreement(format!("asked for the leader of {name}, a broker says {other:?}"))),
         };
         if self.plan.groups[group].kind == Kind::Roster {
             let (members, places) = (self.members().count(), queue.len());
@@ -46,7 +51,7 @@ impl World<'_> {
             return if (waiters..=members).contains(&places) {
                 Ok(places > 0)
             } else {
-                Err(format!("{members} members have {places} places"))
+                Err(disagreement(format!("{members} members have {places} places")))
             };
         }
         let seats: Vec<_> = self.clients.iter().flat_map(|c| &c.seats).filter(|s| s.wish.group == group).collect();
@@ -61,10 +66,10 @@ impl World<'_> {
         // Behind an overflowed counter, candidates wait outside the queue until it has emptied.
         let all_queue = !self.ensemble.aged.contains(&group);
         if !queue.first().is_some_and(is_leader) || (all_queue && queue.len() != seats.len()) {
-            return Err(format!(
+            return Err(disagreement(format!(
                 "c{leader} leads {} in {name} with token {token}, yet the queue is {queue:?}",
                 seats.len()
-            ));
+            )));
         }
         let preempts = |rival: &Seat| rival.wish.preempt && rival.wish.priority > seat.wish.priority;
         let undrained = (0..self.clients.len()).filter(|&client| !self.is_drained(client));
@@ -73,7 +78,7 @@ impl World<'_> {
             self.audit_drains(group, leader)?;
         }
         if all_queue && rivals.any(preempts) {
-            return Err(format!("c{leader} still leads {name}, although it is to be preempted"));
+            return Err(disagreement(format!("c{leader} still leads {name}, although it is to be preempted")));
         }
         for observer in self.observers.iter().filter(|observer| observer.group == group) {
             if !matches!(&observer.seen, View::Led(shown) if is_leader(shown)) {
@@ -84,7 +89,9 @@ impl World<'_> {
         self.audit_checkpoint(leader, group, token)?;
         match self.consult(Query::CheckToken(name.clone(), token))? {
             Answer::TokenIsCurrent(true) => Ok(true),
-            other => Err(format!("c{leader} leads {name} with token {token}, yet its check says {other:?}")),
+            other => {
+                Err(disagreement(format!("c{leader} leads {name} with token {token}, yet its check says {other:?}")))
+            }
         }
     }
 
@@ -96,7 +103,7 @@ impl World<'_> {
             self.run_until(self.now + 10 * MILLI)?;
         }
         let answer = mem::take(&mut self.brokers[broker].audit_answers).remove(0);
-        answer.map_err(|refusal| format!("{query:?} is refused in the end: {refusal}"))
+        answer.map_err(|refusal| disagreement(format!("{query:?} is refused in the end: {refusal}")))
     }
 
     /// Closes all clients and observers, and lists what remains (G8).

@@ -73,6 +73,8 @@ pub struct Plan {
     /// The store outage that the brokers tolerate.
     pub outage: Nanos,
     pub horizons: Horizons,
+    /// ZooKeeper removes the nodes of a session that has expired. On PostgreSQL only a fence removes them.
+    pub sessions_expire: bool,
     pub tells_czxid: bool,
     /// A batch so small that the few entries of a run fill it, in place of the broker's own.
     pub batch: Option<u32>,
@@ -111,6 +113,7 @@ impl Plan {
         if scenario != HostLoss && !dice.one_in(16) {
             horizons.period = Duration::from_nanos(800 * MILLI);
         }
+        let needs_zookeeper = groups.iter().any(|group| group.kind == Kind::Shared);
         Self {
             scenario,
             outage,
@@ -137,6 +140,7 @@ impl Plan {
             keeps_history: dice.between(0, 7) == 0,
             tells_czxid: !dice.one_in(3),
             busy_until: dice.between(LEASE, 3 * LEASE),
+            sessions_expire: needs_zookeeper || !dice.one_in(3),
         }
     }
 }

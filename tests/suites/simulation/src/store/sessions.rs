@@ -138,7 +138,8 @@ impl World<'_> {
 
     pub(super) fn expire_if_due(&mut self, index: usize) {
         let generation = &mut self.ensemble.generations[index];
-        if generation.proved_until <= self.now && !mem::replace(&mut generation.has_expired, true) {
+        let is_due = self.plan.sessions_expire && generation.proved_until <= self.now;
+        if is_due && !mem::replace(&mut generation.has_expired, true) {
             self.owners_of(index).into_iter().for_each(|(owner, _)| self.expire_owner(owner));
             self.count("store sessions expired");
         }
