@@ -1,6 +1,7 @@
 //! Deletes the notes of requests that are fulfilled or given up.
 //!
-//! Invariant: a withdrawal is forgotten only when a sync after its last delete shows that the note is gone.
+//! Invariant: a withdrawal is forgotten only when a sync shows that the note is gone, and that sync is later than both
+//! its last delete and the last call to withdraw it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -17,6 +18,9 @@ type Withdrawal = (GroupName, Request);
 #[derive(Default)]
 pub struct Withdrawals {
     pending: BTreeSet<Withdrawal>,
+    /// Those that have been withdrawn again since their sync was asked for. A transfer writes its note anew if it goes
+    /// too soon, so that sync may be older than the note.
+    repeated: BTreeSet<Withdrawal>,
     writes: BTreeMap<OpId, Withdrawal>,
     syncs: Syncs<Withdrawal>,
 }
@@ -38,6 +42,8 @@ impl Withdrawals {
         if self.pending.insert((group.clone(), request)) {
             let steps = vec![Step::Delete(note_path(group, Note::Request(request)))];
             self.writes.insert(effects.request(|id| Op::Write(Write::new(id, steps))), (group.clone(), request));
+        } else {
+            self.repeated.insert((group.clone(), request));
         }
     }
 
@@ -49,14 +55,15 @@ impl Withdrawals {
     }
 
     pub fn sweep(&mut self, effects: &mut Effects) {
-        self.syncs.sweep(effects).into_iter().for_each(|withdrawal| self.syncs.ask(withdrawal, true, []));
+        self.syncs.sweep(effects).into_iter().for_each(|withdrawal| self.sync(withdrawal));
     }
 
     pub fn synced(&mut self, id: OpId, mirror: &Mirror, effects: &mut Effects) {
         for withdrawal in self.syncs.answered(id) {
             self.pending.remove(&withdrawal);
+            let is_repeated = self.repeated.remove(&withdrawal);
             let (group, request) = withdrawal;
-            if mirror.group(&group).has_note(Note::Request(request)) {
+            if is_repeated || mirror.group(&group).has_note(Note::Request(request)) {
                 self.withdraw(&group, request, effects);
             }
         }
@@ -64,10 +71,17 @@ impl Withdrawals {
 
     pub fn regain_view(&mut self) {
         self.syncs = Syncs::default();
-        self.pending.iter().for_each(|withdrawal| self.syncs.ask(withdrawal.clone(), true, []));
+        // A delete that is under way brings a sync of its own, and a second one could be mistaken for that.
+        let idle = &self.pending - &self.writes.values().cloned().collect();
+        idle.into_iter().for_each(|withdrawal| self.sync(withdrawal));
     }
 
     pub fn flush(&mut self, effects: &mut Effects) {
         self.syncs.flush(effects);
+    }
+
+    fn sync(&mut self, withdrawal: Withdrawal) {
+        self.repeated.remove(&withdrawal);
+        self.syncs.ask(withdrawal, true, []);
     }
 }

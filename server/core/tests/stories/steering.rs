@@ -64,3 +64,25 @@ fn g8_a_request_that_reaches_the_store_after_its_timeout_is_still_withdrawn() {
     stage.wait(LEASE);
     stage.assert_empty();
 }
+
+#[test]
+fn g8_a_request_that_is_written_again_during_its_withdrawal_is_withdrawn_again() {
+    let (mut stage, a, b) = a_leads_and_b_waits_on(1);
+    stage.ask(1, transfer("b"));
+    stage.brokers[1].holds_writes = true;
+    stage.leave(a);
+    stage.leave(b);
+    // The note goes before the successor's node does, so the transfer writes it again.
+    let withdrawal = stage.brokers[1].writes.pop_front().unwrap();
+    stage.perform(1, withdrawal);
+    stage.settle();
+    // The sync that shows the first note to be gone is answered only after the transfer has been given up.
+    stage.brokers[1].holds_view = true;
+    stage.wait(GRACE);
+    stage.brokers[1].holds_writes = false;
+    stage.wait(LEASE);
+    assert_eq!(stage.answers(), "DeadlineExceeded");
+    stage.release(1);
+    stage.wait(LEASE);
+    stage.assert_empty();
+}
