@@ -13,6 +13,8 @@ from lab import Broker, Driver, Lab, Link, Store, now, seconds_between
 
 TICK, LEASE, SESSION, SILENCE, FENCING = 2, 5, 15, 5, 7.5
 AT_ONCE = 1
+# The broker gives ZooKeeper a fifth of its session, and the observer then gives the other brokers 2 s to take over.
+NO_BROKER_SEES = SESSION / 5 + 2
 SAMPLES = 5
 
 
@@ -70,7 +72,7 @@ FAILURES = {
     "broker frozen": ("both", lambda s: s.broker.freeze(), Scene.adopted, 2 * LEASE / 5),
     "broker cut off": ("both", lambda s: starting(s.to_zookeeper.black_hole), Scene.adopted, LEASE),
     "observer cut off": ("link", lambda s: starting(s.to_broker.black_hole), Scene.unknown, SILENCE),
-    "observer's broker cut off": ("tcp", lambda s: starting(s.to_zookeeper.black_hole), Scene.unknown, SESSION / 4),
+    "observer's broker cut off": ("tcp", lambda s: starting(s.to_zookeeper.black_hole), Scene.unknown, NO_BROKER_SEES),
 }
 
 
