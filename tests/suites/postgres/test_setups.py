@@ -1,5 +1,6 @@
 """The servers, roles, URLs and poolers that people have."""
 
+import random
 from dataclasses import replace
 
 import pytest
@@ -225,3 +226,21 @@ def test_tables_stay_flat_under_heartbeats_and_handovers(lab, store):
     rows = "SELECT (SELECT count(*) FROM nodes) + (SELECT count(*) FROM queues) + (SELECT count(*) FROM feed)"
     until(lambda: store.sql(rows) == "0", "the tables to empty")
     assert int(store.sql("SELECT pg_relation_size('owners') + pg_relation_size('cluster')")) <= 4 * 8192
+
+
+def test_the_room_of_a_few_long_values_is_won_back(lab):
+    """G8: a crash resets the server's counts of dead rows, so autovacuum must not wait for many."""
+    server = Postgres(lab, {"autovacuum_naptime": "1s"})
+    store = server.store.established()
+    broker = lab.broker(store, "--history=off")
+    session = lab.session(broker, "a")
+
+    def overflow(table):
+        return int(store.sql(f"SELECT pg_relation_size(reltoastrelid) FROM pg_class WHERE oid = '{table}'::regclass"))
+
+    token = session.join("g").elected()
+    broker.api.save("g", token, random.Random(1).randbytes(2048).hex(), 1)
+    session.join_all([f"{number}{'%' * 200}" for number in range(10)])
+    until(lambda: overflow("entries") and overflow("feed"), "long values in both tables")
+    broker.api.save("g", token, "short", 2)
+    until(lambda: overflow("entries") + overflow("feed") == 0, "their room to be won back")

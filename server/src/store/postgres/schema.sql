@@ -50,11 +50,14 @@ CREATE TABLE queues (
 );
 
 -- A path is COLLECTION/NAME, with the name percent-encoded.
+--
+-- Long values go to a TOAST table, here and in the feed. By default autovacuum waits for 50 dead rows there, and a crash
+-- or a promotion resets that count, so the room of rare long values might never be won back.
 CREATE TABLE entries (
     version bigint NOT NULL,
     path text COLLATE "C" PRIMARY KEY,
     data bytea NOT NULL
-);
+) WITH (toast.autovacuum_vacuum_threshold = 0);
 
 -- The transactions of the last seconds. The first line of a message is "SINCE UNTIL DURABLE", in positions. Each
 -- further line is a change: +PATH, -PATH or =RECORD.
@@ -62,7 +65,7 @@ CREATE TABLE feed (
     since bigint PRIMARY KEY,
     made timestamptz NOT NULL DEFAULT now(),
     message text NOT NULL
-);
+) WITH (toast.autovacuum_vacuum_threshold = 0);
 ALTER TABLE feed ALTER message SET STORAGE EXTERNAL;
 
 -- Takes the lock on the cluster's row, and uses up this many positions.
