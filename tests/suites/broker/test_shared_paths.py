@@ -44,4 +44,4 @@ def test_an_observer_from_before_the_first_listing_is_not_told_vacant(lab, store
         states.take(lambda state: state.state == pb.STATE_UNKNOWN, "unknown")
         link.release()
         states.take(lambda state: state.leader.id == "foreign", "the foreign leader")
-    assert pb.STATE_VACANT not in [state.state for state in states.history()]
+        assert pb.STATE_VACANT not in [state.state for state in states.history()]
