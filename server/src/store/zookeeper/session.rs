@@ -139,11 +139,13 @@ async fn resume(
     node: &str,
     timeout: Duration,
 ) -> anyhow::Result<anyhow::Result<Connection>> {
-    let connection = context.connect_to_member(timeout, Some(session)).await?;
+    // The loss of another owner cancels this future, but a handshake that has begun may already have shortened the session.
+    let handshake = tokio::spawn(continue_session(context.clone(), session.clone(), timeout));
+    let connection = match handshake.await?? {
+        Ok(connection) => connection,
+        Err(cause) => return Ok(Err(cause)),
+    };
     let client = &connection.client;
-    if let Err(cause) = check_same_session(client, session) {
-        return Ok(Err(cause));
-    }
     // A probe changes nothing, so it need not wait for the check.
     let probes = join(proof::probe(client, &registration.pulse), proof::probe(client, node));
     check_store(context, client).await?;
@@ -152,10 +154,24 @@ async fn resume(
         (_, Err(Error::NoNode)) => return Ok(Err(anyhow!("its node {node} is gone"))),
         (pulse, own) => pulse.and(own)?,
     }
+    Ok(Ok(connection))
+}
+
+/// Connects the session again, and keeps it alive if it comes back shorter. The errors are those of [`resume`].
+async fn continue_session(
+    context: Arc<Context>,
+    session: SessionInfo,
+    timeout: Duration,
+) -> anyhow::Result<anyhow::Result<Connection>> {
+    let connection = context.connect_to_member(timeout, Some(&session)).await?;
+    let client = &connection.client;
+    if let Err(cause) = check_same_session(client, &session) {
+        return Ok(Err(cause));
+    }
     // The servers' limits may have been lowered, and with them the time that promises can count on.
     if client.session_timeout() < timeout {
         context.note_longest_session(client.session_timeout());
-        tokio::spawn(keep_alive(context.clone(), connection, timeout));
+        tokio::spawn(keep_alive(context, connection, timeout));
         return Ok(Err(anyhow!("a server has shortened its timeout")));
     }
     Ok(Ok(connection))
